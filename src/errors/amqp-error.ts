@@ -1,0 +1,100 @@
+/** What went wrong, in a form that programs can rely on. docs/errors.md explains each. */
+export type ErrorCode =
+  | "invalid-argument"
+  | "decode-error"
+  | "aborted"
+  | "timeout"
+  | "closed"
+  | "unsupported"
+  | "limit-exceeded"
+  | "listen-failed"
+  | "connection-failed"
+  | "tls-failed"
+  | "authentication-failed"
+  | "protocol-error"
+  | "connection-lost"
+  | "connection-closed"
+  | "session-ended"
+  | "link-refused"
+  | "link-detached"
+  | "message-too-large"
+  | "rejected"
+  | "released"
+  | "modified"
+  | "outcome-unknown"
+  | "delivery-lost"
+  | "already-settled"
+  | "stream-failed"
+  | "handler-failed"
+  | "request-failed";
+
+/** What became of a message whose send failed. Only after `"unknown"` can sending it again make a duplicate. */
+export type Fate = "not-sent" | "refused" | "unknown";
+
+/** An error as AMQP carries it on the wire (section 2.8.14). */
+export interface ErrorCondition {
+  /** A symbol such as `amqp:not-found`. */
+  readonly condition: string;
+  readonly description?: string | undefined;
+  readonly info?: Readonly<Record<string, unknown>> | undefined;
+}
+
+/** The optional parts of an {@link AmqpError}. */
+export interface AmqpErrorDetails extends Partial<ErrorCondition> {
+  readonly retryable?: boolean | undefined;
+  readonly fate?: Fate | undefined;
+  readonly cause?: unknown;
+}
+
+const BRAND = Symbol.for("linkwire.AmqpError");
+
+/** Every failure that Linkwire reports. */
+export class AmqpError extends Error {
+  readonly code: ErrorCode;
+  /** Whether the same call could succeed later, unchanged. */
+  readonly retryable: boolean;
+  /** The AMQP error condition that the peer sent, or that we sent to it. */
+  declare readonly condition?: string;
+  declare readonly description?: string;
+  declare readonly info?: Readonly<Record<string, unknown>>;
+  /** Set when a send fails. */
+  declare readonly fate?: Fate;
+
+  constructor(code: ErrorCode, message: string, details: AmqpErrorDetails = {}) {
+    super(message, details.cause === undefined ? undefined : { cause: details.cause });
+    this.code = code;
+    this.retryable = details.retryable ?? false;
+    if (details.condition !== undefined) this.condition = details.condition;
+    if (details.description !== undefined) this.description = details.description;
+    if (details.info !== undefined) this.info = details.info;
+    if (details.fate !== undefined) this.fate = details.fate;
+  }
+
+  // One program can load both the ESM and the CommonJS build, so the class identity proves nothing.
+  static override [Symbol.hasInstance](value: unknown): value is AmqpError {
+    return typeof value === "object" && value !== null && BRAND in value;
+  }
+
+  static {
+    Object.defineProperties(this.prototype, {
+      name: { value: "AmqpError", writable: true, configurable: true },
+      [BRAND]: { value: true },
+    });
+  }
+}
+
+/** The caller passed a wrong URL, option or value. */
+export function invalidArgument(message: string, cause?: unknown): AmqpError {
+  return new AmqpError("invalid-argument", message, { cause });
+}
+
+/** The same failure with some details replaced, such as the fate of one particular send. */
+export function amend(error: AmqpError, changes: AmqpErrorDetails, code: ErrorCode = error.code): AmqpError {
+  const { retryable, condition, description, info, fate, cause } = error;
+  return new AmqpError(code, error.message, { retryable, condition, description, info, fate, cause, ...changes });
+}
+
+/** The message of anything that was thrown. */
+export function messageOf(thrown: unknown): string {
+  return typeof thrown === "object" && thrown !== null && "message" in thrown ? String(thrown.message) : String(thrown);
+}

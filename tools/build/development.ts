@@ -1,0 +1,20 @@
+// Compiles source, tests, tools and examples into build/ without checking types, which keeps test runs quick.
+import { existsSync, readdirSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { build } from "esbuild";
+import { writeManifest } from "./manifest.js";
+
+const entryPoints = ["src", "test", "tools", "conformance", "docs/examples"]
+  .filter((folder) => existsSync(folder))
+  .flatMap((folder) => readdirSync(folder, { recursive: true, encoding: "utf8" }).map((file) => join(folder, file)))
+  .filter((file) => file.endsWith(".ts") && !file.endsWith(".d.ts"));
+
+rmSync("build", { recursive: true, force: true });
+await build({ entryPoints, outbase: ".", outdir: "build", target: "node20", format: "esm", sourcemap: true });
+
+// With this, `import "linkwire"` anywhere under build/ reaches the source compiled beside it.
+writeManifest("build", "./src/", {
+  name: "linkwire",
+  type: "module",
+  exports: { ".": { browser: "./src/browser.js", default: "./src/index.js" }, "./codec": "./src/codec.js" },
+});
