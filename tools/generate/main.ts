@@ -1,1 +1,10 @@
-export {};
+// Writes the *.generated.ts files. It runs before every build.
+import { mkdirSync, writeFileSync } from "node:fs";
+import { dirname } from "node:path";
+import { modules } from "./composites.js";
+import { emitModule } from "./emit.js";
+
+for (const module of modules) {
+  mkdirSync(dirname(module.path), { recursive: true });
+  writeFileSync(module.path, emitModule(module));
+}

@@ -1,0 +1,148 @@
+import { malformed } from "./faults.js";
+import { fixedWidth, typeOfCode, wrongType } from "./format-codes.js";
+
+export const NO_BYTES = new Uint8Array(0);
+/** Elements that take no bytes, such as those of an array of nulls, may outnumber the input's bytes by this many. */
+const FREE_ELEMENTS = 1024;
+const scratch = new DataView(new ArrayBuffer(8));
+
+/** A cursor over encoded bytes. Every read is checked against {@link end}. */
+export class Reader {
+  bytes: Uint8Array;
+  position: number;
+  /** The end of the input, or of the list, map or array that is being read. */
+  end: number;
+  /** Whether the lists and maps that are read get frozen. */
+  freezes = false;
+  private elementsLeft: number;
+
+  constructor(bytes: Uint8Array = NO_BYTES, start = 0, end = bytes.length) {
+    this.bytes = bytes;
+    this.position = start;
+    this.end = end;
+    this.elementsLeft = end - start + FREE_ELEMENTS;
+  }
+
+  reset(bytes: Uint8Array, start = 0, end = bytes.length): void {
+    this.bytes = bytes;
+    this.position = start;
+    this.end = end;
+    this.elementsLeft = end - start + FREE_ELEMENTS;
+  }
+
+  /** Steps over `count` bytes, and returns where they start. */
+  advance(count: number): number {
+    const at = this.position;
+    if (count > this.end - at) throw this.cutShort(count);
+    this.position = at + count;
+    return at;
+  }
+
+  u8(): number {
+    if (this.position >= this.end) throw this.cutShort(1);
+    return this.bytes[this.position++]!;
+  }
+
+  /** The next byte, which stays unread. */
+  peek(): number {
+    if (this.position >= this.end) throw this.cutShort(1);
+    return this.bytes[this.position]!;
+  }
+
+  u16(): number {
+    const at = this.advance(2);
+    return (this.bytes[at]! << 8) | this.bytes[at + 1]!;
+  }
+
+  i32(): number {
+    const at = this.advance(4);
+    const bytes = this.bytes;
+    return (bytes[at]! << 24) | (bytes[at + 1]! << 16) | (bytes[at + 2]! << 8) | bytes[at + 3]!;
+  }
+
+  u32(): number {
+    return this.i32() >>> 0;
+  }
+
+  f32(): number {
+    scratch.setInt32(0, this.i32());
+    return scratch.getFloat32(0);
+  }
+
+  f64(): number {
+    return this.eightBytes().getFloat64(0);
+  }
+
+  i64(): bigint {
+    return this.eightBytes().getBigInt64(0);
+  }
+
+  u64(): bigint {
+    return this.eightBytes().getBigUint64(0);
+  }
+
+  /** A size or count, in the width that this variable, compound or array format code gives it. */
+  size(code: number): number {
+    return code & 0x10 ? this.u32() : this.u8();
+  }
+
+  /** A view of the next bytes. It is a plain Uint8Array even if the input is a Buffer. */
+  view(count: number): Uint8Array {
+    const at = this.advance(count);
+    return new Uint8Array(this.bytes.buffer, this.bytes.byteOffset + at, count);
+  }
+
+  /** Reads the size and count that follow a compound or array code, and narrows {@link end} until {@link leave}. */
+  enter(code: number): number {
+    const size = this.size(code);
+    if (size > this.end - this.position) throw this.cutShort(size);
+    this.end = this.position + size;
+    return this.size(code);
+  }
+
+  /** Enters the list that holds a composite's fields, and returns how many there are. */
+  enterList(name: string): number {
+    const code = this.u8();
+    if (code === 0xc0 || code === 0xd0) return this.enter(code);
+    if (code !== 0x45) throw wrongType(name, "list", code);
+    this.end = this.position;
+    return 0;
+  }
+
+  /** Steps over `unread` last items, checks that the size was true, and restores the end saved before entering. */
+  leave(outerEnd: number, unread = 0): void {
+    if (unread > 0) this.skip(unread);
+    if (this.position !== this.end) throw malformed(`${this.end - this.position} bytes follow the last item`);
+    this.end = outerEnd;
+  }
+
+  /** Steps over whole values without looking inside them. */
+  skip(count = 1): void {
+    for (let left = count; left > 0;) {
+      const code = this.u8();
+      if (code === 0x00) {
+        left++;
+      } else {
+        typeOfCode(code);
+        this.advance(code < 0xa0 ? fixedWidth(code) : this.size(code));
+        left--;
+      }
+    }
+  }
+
+  /** Accounts for elements that cost memory but no input. */
+  spendElements(count: number): void {
+    this.elementsLeft -= count;
+    if (this.elementsLeft < 0) throw malformed("arrays declare far more elements than the input has bytes");
+  }
+
+  private eightBytes(): DataView {
+    scratch.setInt32(0, this.i32());
+    scratch.setInt32(4, this.i32());
+    return scratch;
+  }
+
+  private cutShort(count: number): Error {
+    return malformed(`a value is cut short: it needs ${count} more bytes, and ${this.end - this.position} remain`);
+  }
+}

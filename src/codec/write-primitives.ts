@@ -1,0 +1,179 @@
+/// <reference lib="es2024.string" />
+// Each function writes a value that is known to fit its type, in the smallest encoding.
+import { Unwritable } from "./faults.js";
+import { isAscii } from "./values.js";
+import { type Writer, storeU32 } from "./writer.js";
+
+const utf8 = new TextEncoder();
+const scratch = new DataView(new ArrayBuffer(8));
+/** Up to this length, copying an ASCII string here is faster than a call to the encoder. */
+const SHORT_CHARS = 64;
+
+function writeOctet(writer: Writer, code: number, octet: number): void {
+  const bytes = writer.reserve(2);
+  const at = writer.position;
+  bytes[at] = code;
+  bytes[at + 1] = octet;
+  writer.position = at + 2;
+}
+
+function writeWord(writer: Writer, code: number, word: number): void {
+  const bytes = writer.reserve(5);
+  const at = writer.position;
+  bytes[at] = code;
+  storeU32(bytes, at + 1, word);
+  writer.position = at + 5;
+}
+
+export function writeUint(writer: Writer, value: number): void {
+  if (value > 0xff) writeWord(writer, 0x70, value);
+  else if (value > 0) writeOctet(writer, 0x52, value);
+  else writer.u8(0x43);
+}
+
+export function writeInt(writer: Writer, value: number): void {
+  if (value >= -0x80 && value <= 0x7f) writeOctet(writer, 0x54, value);
+  else writeWord(writer, 0x71, value);
+}
+
+export function writeUlong(writer: Writer, value: bigint): void {
+  if (value > 0xffn) {
+    writer.u8(0x80);
+    write64Bits(writer, value);
+  } else if (value > 0n) writeOctet(writer, 0x53, Number(value));
+  else writer.u8(0x44);
+}
+
+export function writeLong(writer: Writer, value: bigint): void {
+  if (value >= -0x80n && value <= 0x7fn) return writeOctet(writer, 0x55, Number(value));
+  writer.u8(0x81);
+  write64Bits(writer, value);
+}
+
+export function writeDate(writer: Writer, date: Date): void {
+  const time = date.getTime();
+  if (Number.isNaN(time)) throw new Unwritable("is an invalid Date");
+  writeWord(writer, 0x83, Math.floor(time / 2 ** 32));
+  writer.u32(time >>> 0);
+}
+
+/** The low 64 bits, with no format code. */
+export function write64Bits(writer: Writer, value: bigint): void {
+  scratch.setBigUint64(0, value);
+  writer.u32(scratch.getInt32(0));
+  writer.u32(scratch.getInt32(4));
+}
+
+export function writeFloatBits(writer: Writer, value: number): void {
+  scratch.setFloat32(0, value);
+  writer.u32(scratch.getInt32(0));
+}
+
+export function writeDoubleBits(writer: Writer, value: number): void {
+  scratch.setFloat64(0, value);
+  writer.u32(scratch.getInt32(0));
+  writer.u32(scratch.getInt32(4));
+}
+
+export function writeBinaryHeader(writer: Writer, length: number): void {
+  if (length <= 0xff) writeOctet(writer, 0xa0, length);
+  else if (length <= 0xffffffff) writeWord(writer, 0xb0, length);
+  else throw new Unwritable("is longer than the 4 GiB that a binary can hold");
+}
+
+export function writeBinary(writer: Writer, value: Uint8Array): void {
+  writeBinaryHeader(writer, value.length);
+  writer.raw(value);
+}
+
+export function writeString(writer: Writer, text: string): void {
+  if (!writeShortAscii(writer, 0xa1, text)) writeUtf8(writer, 0xa1, text);
+}
+
+export function writeSymbol(writer: Writer, text: string): void {
+  if (writeShortAscii(writer, 0xa3, text)) return;
+  if (!isAscii(text)) throw new Unwritable("must be ASCII, because it travels as a symbol");
+  writeUtf8(writer, 0xa3, text);
+}
+
+/** Passes on a symbol that may have come from a peer which puts UTF-8 in them. */
+export function writeAnySymbol(writer: Writer, text: string): void {
+  if (!writeShortAscii(writer, 0xa3, text)) writeUtf8(writer, 0xa3, text);
+}
+
+function writeShortAscii(writer: Writer, code: number, text: string): boolean {
+  const length = text.length;
+  if (length > SHORT_CHARS) return false;
+  const bytes = writer.reserve(length + 2);
+  const at = writer.position + 2;
+  for (let index = 0; index < length; index++) {
+    const unit = text.charCodeAt(index);
+    if (unit > 0x7f) return false;
+    bytes[at + index] = unit;
+  }
+  bytes[at - 2] = code;
+  bytes[at - 1] = length;
+  writer.position = at + length;
+  return true;
+}
+
+function writeUtf8(writer: Writer, code: number, text: string): void {
+  if (!text.isWellFormed()) throw new Unwritable("has a lone surrogate, which UTF-8 cannot carry");
+  const mark = writer.length;
+  const isWide = text.length > 0xff;
+  if (isWide) writeWord(writer, code | 0x10, 0);
+  else writeOctet(writer, code, 0);
+
+  // Room for three bytes a unit is taken only for the part of the text that turns out not to fit in one.
+  const start = writer.length;
+  const read = encodeInto(writer, text, text.length);
+  if (read < text.length) encodeInto(writer, text.slice(read), 3 * (text.length - read));
+  const size = writer.length - start;
+
+  if (size <= 0xff) return writer.patchU8(mark + 1, size);
+  if (!isWide) writer.shift(start, 3);
+  writer.patchU8(mark, code | 0x10);
+  writer.patchU32(mark + 1, size);
+}
+
+function encodeInto(writer: Writer, text: string, room: number): number {
+  const bytes = writer.reserve(room);
+  const { read, written } = utf8.encodeInto(text, bytes.subarray(writer.position, writer.position + room));
+  writer.position += written;
+  return read;
+}
+
+/** The start of a described value whose descriptor is a small ulong, as all of the standard's are. */
+export function writeDescriptor(writer: Writer, code: number): void {
+  const bytes = writer.reserve(3);
+  const at = writer.position;
+  bytes[at] = 0x00;
+  bytes[at + 1] = 0x53;
+  bytes[at + 2] = code;
+  writer.position = at + 3;
+}
+
+/** Leaves room for the header of a list, map or array, and returns the mark that {@link endCompound} needs. */
+export function beginCompound(writer: Writer): number {
+  writer.reserve(3);
+  writer.position += 3;
+  return writer.length - 3;
+}
+
+/** Fills in the header, given the narrow format code. Most values are small, so it is the large ones that move. */
+export function endCompound(writer: Writer, mark: number, code: number, count: number): void {
+  const size = writer.length - mark - 2;
+  if (size > 0xff || count > 0xff) return endWideCompound(writer, mark, code, count);
+  const bytes = writer.bytes;
+  const at = writer.position - size - 2;
+  bytes[at] = code;
+  bytes[at + 1] = size;
+  bytes[at + 2] = count;
+}
+
+function endWideCompound(writer: Writer, mark: number, code: number, count: number): void {
+  writer.shift(mark + 3, 6);
+  writer.patchU8(mark, code | 0x10);
+  writer.patchU32(mark + 1, writer.length - mark - 5);
+  writer.patchU32(mark + 5, count);
+}
