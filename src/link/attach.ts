@@ -1,0 +1,45 @@
+import type { AmqpError } from "../errors/amqp-error.js";
+import type { Coordinator, Source, Target } from "../message/terminus.js";
+import type { ReceivingEnd, SendingEnd } from "./link.js";
+import type { Remote } from "./remote.js";
+
+export type Role = "sender" | "receiver";
+
+/** What one side says about a link when it attaches (section 2.7.3). */
+export interface LinkTerms {
+  readonly name: string;
+  readonly source: Source | undefined;
+  readonly target: Target | Coordinator | undefined;
+  readonly sndSettleMode: "unsettled" | "settled" | "mixed";
+  readonly rcvSettleMode: "first" | "second";
+  readonly maxMessageSize: number | undefined;
+  readonly offeredCapabilities: readonly string[];
+  readonly desiredCapabilities: readonly string[];
+  readonly properties: Readonly<Record<string, unknown>> | undefined;
+}
+
+interface Request<R extends Role, OtherEnd> {
+  /** The role of whoever asks. */
+  readonly role: R;
+  readonly terms: LinkTerms;
+  /** Undefined when a handle in this process asks. */
+  readonly remote: Remote | undefined;
+  /** Joins the asker to `end`. If the asker has left meanwhile, `end` is joined and closed at once. */
+  accept(end: OtherEnd, answer?: Partial<LinkTerms>): void;
+  refuse(error: AmqpError): void;
+}
+
+/** A request for a link, which is answered once, now or later. */
+export type AttachRequest = Request<"sender", ReceivingEnd> | Request<"receiver", SendingEnd>;
+
+/** The terminus at the node that a link in this role attaches to. */
+export function nodeTerminus(role: Role, terms: Pick<LinkTerms, "source" | "target">): Source | Target | undefined {
+  if (role === "receiver") return terms.source;
+  return terms.target?.kind === "target" ? terms.target : undefined;
+}
+
+/** A peer that lists this really resumes deliveries. Agreeing to settle mode second does not show that. */
+export const RESUME_CAPABILITY = "linkwire:resume";
+
+/** A link that lists this carries streams, so the usual limit on a message's size is not announced to it. */
+export const STREAM_CAPABILITY = "linkwire:stream";

@@ -1,0 +1,117 @@
+import type { AmqpError } from "../errors/amqp-error.js";
+import type { DeliveryState } from "../message/delivery-state.js";
+import type { Chunks } from "./chunks.js";
+import type { Remote } from "./remote.js";
+import type { Scheduler, Task } from "./scheduler.js";
+
+/** How often a message may reach the application when connections break. docs/guarantees.md has the details. */
+export type Guarantee = "at-most-once" | "at-least-once" | "exactly-once";
+
+/** Whatever has a delivery at the receiving end. */
+export interface Holder {
+  /** The sending end added a chunk, ended the payload, settled or abandoned the delivery. */
+  onSenderChange(): void;
+}
+
+/** The payload of a delivery whose bytes come in chunks, or have not all come yet. */
+export const NO_PAYLOAD: Uint8Array = new Uint8Array(0);
+
+/**
+ * One message on its way from a sending end to a receiving end. It belongs to no link, so it can be passed from link
+ * to link and outlive them. The sending end subclasses it to hear from whoever holds it.
+ */
+export abstract class Delivery implements Task {
+  readonly #scheduler: Scheduler;
+  scheduled = false;
+
+  payload: Uint8Array;
+  /** Takes the place of `payload` when the message is streamed. */
+  chunks: Chunks | undefined = undefined;
+  /** The message format code of section 2.8.11. */
+  format = 0;
+  guarantee: Guarantee;
+  /** The connection that it arrived on. */
+  remote: Remote | undefined = undefined;
+
+  /** The sending end's state: the transaction that it is sent in. */
+  senderState: DeliveryState | undefined = undefined;
+  settledBySender: boolean;
+  /** Settle mode second: an outcome is final only once the sending end has settled. */
+  awaitsSender = false;
+  /** Why the sending end gave up. Nobody should start on it, and an outcome may reach nobody. */
+  abandoned: AmqpError | undefined = undefined;
+
+  holder: Holder | undefined = undefined;
+  /** The receiving end's state, which may change until it is an outcome. */
+  state: DeliveryState | undefined = undefined;
+  settledByReceiver = false;
+  /** Why the receiving end settled without an outcome. */
+  failure: AmqpError | undefined = undefined;
+  /** It has reached a wire or an application, so it may have been acted on. */
+  exposed = false;
+
+  constructor(scheduler: Scheduler, payload: Uint8Array, guarantee: Guarantee) {
+    this.#scheduler = scheduler;
+    this.payload = payload;
+    this.guarantee = guarantee;
+    this.settledBySender = guarantee === "at-most-once";
+  }
+
+  /** The sending end's reaction, after the receiving end changed its state, settled or took chunks. */
+  abstract run(): void;
+
+  // The receiving end's calls, which the sending end hears of later.
+
+  update(state: DeliveryState): void {
+    this.state = state;
+    this.#scheduler.defer(this);
+  }
+
+  settle(state: DeliveryState | undefined): void {
+    this.state = state;
+    this.settledByReceiver = true;
+    this.#scheduler.defer(this);
+  }
+
+  fail(failure: AmqpError): void {
+    this.failure = failure;
+    this.settle(undefined);
+  }
+
+  takeChunk(): Uint8Array | undefined {
+    this.#scheduler.defer(this);
+    return this.chunks?.shift();
+  }
+
+  discardChunks(): void {
+    this.#scheduler.defer(this);
+    this.chunks?.discard();
+  }
+
+  // The sending end's calls, which the holder hears of at once.
+
+  pushChunk(chunk: Uint8Array, last: boolean): void {
+    const chunks = this.chunks!;
+    chunks.push(chunk);
+    chunks.ended = last;
+    this.holder?.onSenderChange();
+  }
+
+  confirm(): void {
+    if (this.settledBySender) return;
+    this.settledBySender = true;
+    this.holder?.onSenderChange();
+  }
+
+  abandon(reason: AmqpError): void {
+    if (this.abandoned !== undefined) return;
+    this.abandoned = reason;
+    this.chunks?.discard();
+    this.holder?.onSenderChange();
+  }
+}
+
+/** Whether a state is final (section 3.4). `declared` is the outcome of declaring a transaction. */
+export function isTerminal(state: DeliveryState | undefined): boolean {
+  return state !== undefined && state.kind !== "received" && state.kind !== "transactional-state";
+}

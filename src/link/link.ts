@@ -1,0 +1,121 @@
+import type { AmqpError } from "../errors/amqp-error.js";
+import type { Delivery } from "./delivery.js";
+import { type Scheduler, type Task, task } from "./scheduler.js";
+
+/** Why an end left its link. */
+export interface Closure {
+  readonly error: AmqpError | undefined;
+  /** Whether the terminus goes too. Otherwise a durable one stays for a later link. */
+  readonly destroy: boolean;
+}
+
+/** The end of a link that deliveries come from. */
+export interface SendingEnd {
+  onJoin(link: Link): void;
+  /** Credit, drain or room changed. Send while `link.canSend()`, and call `link.idle()` when nothing is left. */
+  onFlow(): void;
+  /** The receiving end left, and hands back what it gave no outcome for. Answer with `link.closeSender`. */
+  onReceiverClosed(closure: Closure, undecided: readonly Delivery[]): void;
+}
+
+/** The end of a link that deliveries go to. */
+export interface ReceivingEnd {
+  /** Whether it wants a large message in chunks as they arrive. Every end must cope with both forms. */
+  readonly streams: boolean;
+  onJoin(link: Link): void;
+  /** Whether it can take one now, credit aside. An end that says no calls `link.signal()` once that changes. */
+  hasRoom(): boolean;
+  /** May exceed the credit, by what was under way when credit was taken back. */
+  onDelivery(delivery: Delivery): void;
+  /** The credit of a drain is used up or given back. */
+  onDrained(): void;
+  /** The sending end left. Answer with `link.closeReceiver`. */
+  onSenderClosed(closure: Closure): void;
+}
+
+/**
+ * Carries credit one way and deliveries the other, between any two ends: a wire, a node or an application's handle.
+ *
+ * A call never re-enters its caller: what travels with the deliveries is a direct call, and what travels against
+ * them goes through the scheduler.
+ */
+export class Link implements Task {
+  readonly #scheduler: Scheduler;
+  readonly #sender: SendingEnd;
+  readonly #receiver: ReceivingEnd;
+  #senderOpen = true;
+  #receiverOpen = true;
+  scheduled = false;
+  /** How many more deliveries the receiving end asks for. `Infinity` leaves the decision to `hasRoom`. */
+  credit = 0;
+  draining = false;
+
+  constructor(scheduler: Scheduler, sender: SendingEnd, receiver: ReceivingEnd) {
+    this.#scheduler = scheduler;
+    this.#sender = sender;
+    this.#receiver = receiver;
+    sender.onJoin(this);
+    receiver.onJoin(this);
+  }
+
+  get open(): boolean {
+    return this.#senderOpen && this.#receiverOpen;
+  }
+
+  get streams(): boolean {
+    return this.#receiver.streams;
+  }
+
+  /** Lets the sending end send. Only the scheduler, or a task that it runs, calls this. */
+  run(): void {
+    if (!this.open) return;
+    this.#sender.onFlow();
+    if (this.credit === 0) this.idle();
+  }
+
+  // The sending end's calls.
+
+  canSend(): boolean {
+    return this.credit > 0 && this.open && this.#receiver.hasRoom();
+  }
+
+  send(delivery: Delivery): void {
+    if (this.credit > 0) this.credit--;
+    this.#receiver.onDelivery(delivery);
+    if (this.draining && this.credit === 0) this.idle();
+  }
+
+  /** Says that there is nothing more to send now, which ends a drain. */
+  idle(): void {
+    if (!this.draining) return;
+    this.draining = false;
+    this.credit = 0;
+    this.#receiver.onDrained();
+  }
+
+  closeSender(closure: Closure): void {
+    if (!this.#senderOpen) return;
+    this.#senderOpen = false;
+    this.#receiver.onSenderClosed(closure);
+  }
+
+  // The receiving end's calls.
+
+  /** Replaces the credit. With `drain`, the sending end uses what it can and gives back the rest. */
+  grant(credit: number, drain = false): void {
+    this.credit = credit;
+    this.draining = drain;
+    this.signal();
+  }
+
+  signal(): void {
+    this.#scheduler.defer(this);
+  }
+
+  closeReceiver(closure: Closure, undecided: readonly Delivery[] = []): void {
+    if (!this.#receiverOpen) return;
+    this.#receiverOpen = false;
+    // A task of its own, so that the outcomes given before this call arrive before it.
+    this.#scheduler.defer(task(() => this.#sender.onReceiverClosed(closure, undecided)));
+  }
+}

@@ -1,0 +1,25 @@
+import type { AmqpError, ErrorCondition } from "../errors/amqp-error.js";
+
+/** A TLS certificate that a trusted authority signed. The fields are those of Node's `getPeerCertificate()`. */
+export interface Certificate {
+  /** The distinguished name by attribute, such as `CN`. An attribute that repeats is an array. */
+  readonly subject: Readonly<Record<string, string | string[] | undefined>>;
+  readonly issuer: Readonly<Record<string, string | string[] | undefined>>;
+  readonly subjectaltname?: string | undefined;
+  readonly serialNumber: string;
+  readonly fingerprint256: string;
+  /** The certificate in DER form. */
+  readonly raw: Uint8Array;
+}
+
+/** The other side of one network connection. */
+export interface Remote {
+  /** Who logged in. Undefined for an anonymous client, and for the side that listens. */
+  readonly user: string | undefined;
+  readonly containerId: string;
+  readonly certificate: Certificate | undefined;
+  /** Resolves when this network connection ends, with the error if there was one. Never rejects. */
+  readonly closed: Promise<AmqpError | undefined>;
+  /** Ends this network connection now, telling the other side `error`. */
+  close(error?: ErrorCondition): Promise<void>;
+}

@@ -1,0 +1,29 @@
+import type { Certificate } from "../link/remote.js";
+
+export interface TransportHandler {
+  /** The bytes are the handler's to keep. */
+  onData(bytes: Uint8Array): void;
+  /** Everything written has left, after a `write` that returned false. */
+  onWritable(): void;
+  /** Called once, however the transport ended. */
+  onClose(error: Error | undefined): void;
+}
+
+/** An open, ordered byte stream: TCP, TLS or WebSocket. No method throws, or calls the handler before it returns. */
+export interface Transport {
+  /** `host:port` of the other side. */
+  readonly remoteAddress: string;
+  /** The other side's certificate, if it showed one and a trusted authority signed it. */
+  readonly certificate: Certificate | undefined;
+  /** Bytes written that have not left this process. */
+  readonly bufferedBytes: number;
+  /** Nothing is reported, or lost, before this call. */
+  start(handler: TransportHandler): void;
+  /** Takes the chunks for good. Returns false when the writer should wait for `onWritable`. */
+  write(chunks: readonly Uint8Array[]): boolean;
+  pause(): void;
+  resume(): void;
+  /** Closes once everything written has left. */
+  end(): void;
+  destroy(): void;
+}
