@@ -1,0 +1,29 @@
+// `npm run peers`: fetches and builds every peer now. Otherwise each is set up by the first test that needs it.
+import { installArtemis } from "./artemis.js";
+import { installBrokerJ } from "./broker-j.js";
+import { installChromium } from "./chromium.js";
+import { classPath, PROTONJ2, QPID_JMS } from "./java.js";
+import { installProton } from "./proton.js";
+import { installRabbitMq } from "./rabbitmq.js";
+
+const PEERS: Record<string, () => Promise<unknown>> = {
+  "Qpid Proton": installProton,
+  RabbitMQ: installRabbitMq,
+  Artemis: installArtemis,
+  "Qpid Broker-J": installBrokerJ,
+  protonj2: () => classPath(PROTONJ2),
+  "Qpid JMS": () => classPath(QPID_JMS),
+  Chromium: installChromium,
+};
+
+await Promise.all(
+  Object.entries(PEERS).map(async ([name, install]) => {
+    try {
+      await install();
+      console.log(`${name} is ready.`);
+    } catch (error) {
+      console.error(`${name}: ${(error as Error).message}`);
+      process.exitCode = 1;
+    }
+  }),
+);

@@ -1,0 +1,76 @@
+import { writeFileSync } from "node:fs";
+import { delimiter, join } from "node:path";
+import { freePort, HOST, startBroker, type Broker } from "./broker.js";
+import { cached } from "./cache.js";
+import { Child, run } from "./child.js";
+import { createScratch } from "./cleanup.js";
+import { requireTools } from "./toolchain.js";
+
+const VERSION = "4.2.5";
+const PACKAGES = [`rabbitmq-server=${VERSION}`, "erlang=27"];
+
+export interface RabbitMqOptions {
+  /** More lines for rabbitmq.conf. */
+  readonly config?: readonly string[];
+}
+
+/** Gives the conda prefix that holds RabbitMQ. */
+export async function installRabbitMq(): Promise<string> {
+  await requireTools({ name: "micromamba", probe: ["micromamba", "--version"] });
+  const folder = await cached("rabbitmq", PACKAGES, (folder) =>
+    run([
+      "micromamba",
+      "create",
+      "-y",
+      "-p",
+      join(folder, "env"),
+      "--override-channels",
+      "-c",
+      "conda-forge",
+      ...PACKAGES,
+    ]),
+  );
+  return join(folder, "env");
+}
+
+/** RabbitMQ with no plugins and no queues. Its port speaks AMQP 1.0 and 0-9-1. */
+export async function startRabbitMq({ config = [] }: RabbitMqOptions = {}): Promise<Broker> {
+  const prefix = await installRabbitMq();
+  const [port, distributionPort, epmdPort] = [await freePort(), await freePort(), await freePort()];
+  const scratch = createScratch("rabbitmq");
+  const env = {
+    PATH: join(prefix, "bin") + delimiter + process.env.PATH,
+    HOME: scratch.path,
+    RABBITMQ_CONFIG_FILE: join(scratch.path, "rabbitmq.conf"),
+    RABBITMQ_ENABLED_PLUGINS_FILE: join(scratch.path, "enabled_plugins"),
+    RABBITMQ_MNESIA_BASE: join(scratch.path, "data"),
+    RABBITMQ_LOG_BASE: join(scratch.path, "log"),
+    RABBITMQ_LOGS: "-",
+    RABBITMQ_NODENAME: "linkwire@localhost",
+    RABBITMQ_DIST_PORT: String(distributionPort),
+    // Left to itself, Erlang starts epmd as a daemon that stays behind. Its idle schedulers would also spin.
+    RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS: "-start_epmd false +sbwt none +sbwtdcpu none +sbwtdio none",
+    // With this the start script becomes the broker, so a signal reaches the broker itself.
+    RUNNING_UNDER_SYSTEMD: "true",
+    ERL_EPMD_ADDRESS: HOST,
+    ERL_EPMD_PORT: String(epmdPort),
+  };
+  const settings = [`listeners.tcp.1 = ${HOST}:${port}`, `distribution.listener.interface = ${HOST}`, ...config];
+  writeFileSync(env.RABBITMQ_CONFIG_FILE, `${settings.join("\n")}\n`);
+  writeFileSync(env.RABBITMQ_ENABLED_PLUGINS_FILE, "[].\n");
+
+  const epmd = new Child([join(prefix, "lib/erlang/bin/epmd")], { env });
+  return startBroker({
+    name: "RabbitMQ",
+    version: VERSION,
+    port,
+    username: "guest",
+    password: "guest",
+    launch: () => new Child([join(prefix, "lib/rabbitmq/sbin/rabbitmq-server")], { cwd: scratch.path, env }),
+    ready: /Server startup complete/,
+    async cleanUp() {
+      await epmd.stop("SIGKILL");
+      scratch.remove();
+    },
+  });
+}
