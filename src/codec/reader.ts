@@ -1,7 +1,7 @@
 import { malformed } from "./faults.js";
 import { fixedWidth, typeOfCode, wrongType } from "./format-codes.js";
 
-export const NO_BYTES = new Uint8Array(0);
+const NO_BYTES = new Uint8Array(0);
 /** Elements that take no bytes, such as those of an array of nulls, may outnumber the input's bytes by this many. */
 const FREE_ELEMENTS = 1024;
 const scratch = new DataView(new ArrayBuffer(8));

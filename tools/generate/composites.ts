@@ -7,6 +7,8 @@ export interface Field {
   readonly default?: string | number | boolean;
   /** Written even when it equals the default. */
   readonly explicit?: true;
+  /** The writer takes one more argument: the value to write if this field is not given. */
+  readonly implied?: true;
 }
 
 export interface Composite {
@@ -207,7 +209,7 @@ const termini = [
 
 const sections = [
   section("header", 0x70, "How a message is to be delivered (section 3.2.1).", {
-    durable: flag,
+    durable: { ...flag, implied: true },
     // A broker's own default may differ, and 0-9-1 tells an absent priority from any number.
     priority: { type: "ubyte", default: 4, explicit: true },
     ttlMs: "uint",
@@ -221,7 +223,7 @@ const sections = [
     subject: "text",
     replyTo: "text",
     correlationId: "messageId",
-    contentType: "symbolText",
+    contentType: { type: "symbolText", implied: true },
     contentEncoding: "symbolText",
     absoluteExpiryTime: "timestamp",
     creationTime: "timestamp",

@@ -108,9 +108,11 @@ function emitWriter(composite: Composite): string[] {
     (shorter, field, index) => (index < least ? shorter : `${presence(field)} ? ${index + 1}\n    : ${shorter}`),
     String(least),
   );
+  const implied = fields.find((field) => field.implied);
+  const otherwise = (field: NamedField): string => (field === implied ? " ?? implied" : " ?? undefined");
   return [
-    `${signature}, init: ${initType(composite)}): void {`,
-    ...fields.map(({ name, mandatory }) => `  const ${name} = init.${name}${mandatory ? "" : " ?? undefined"};`),
+    `${signature}, init: ${initType(composite)}${implied ? `, implied?: ${implied.code.type}` : ""}): void {`,
+    ...fields.map((field) => `  const ${field.name} = init.${field.name}${field.mandatory ? "" : otherwise(field)};`),
     `  const count: number = ${count};`,
     ...(least > 0 ? [] : [`  if (count === 0) return${composite.shape === "section" ? "" : ` ${empty}`};`]),
     `  writeDescriptor(writer, ${hex(composite.code)});`,

@@ -1,0 +1,141 @@
+import { wrongValue } from "../codec/faults.js";
+import { isBytes } from "../codec/native.js";
+import type { Typed } from "../codec/typed.js";
+import { DATA } from "./layout.js";
+import type { ExactMessage, Message, MessageInit } from "./message.js";
+import { ORIGIN, Origin, originOf } from "./origin.js";
+import { bodyBytes, bodyJson, bodyText, plainBody } from "./read-body.js";
+import {
+  type MapSection,
+  type Unfinished,
+  copyHeader,
+  copyProperties,
+  exactMessage,
+  openMap,
+  readMap,
+} from "./read-sections.js";
+import { rewrite } from "./rewrite.js";
+
+/** Application properties and bodies up to this size cost less to decode than to put off. */
+const EAGER_BYTES = 1024;
+
+type LazyField = MapSection | "body";
+
+/** A body that stands in for the decoded one. */
+interface Parsed {
+  readonly body: unknown;
+}
+
+function toDate(timestamp: Typed<"timestamp">): Date {
+  return new Date(Number(timestamp.value));
+}
+
+/** Its fields are own and enumerable, lazy ones too, so that spreading, comparing and serialising see them all. */
+class ReceivedMessage {
+  readonly #origin: Origin;
+  readonly #parsed: Parsed | undefined;
+  #decoded: Partial<Record<LazyField | "exact", unknown>> | undefined;
+
+  // Messages share these accessors, and with them their shapes.
+  static readonly #lazy = Object.fromEntries(
+    (["deliveryAnnotations", "messageAnnotations", "applicationProperties", "body", "footer"] as const).map((field) => {
+      function get(this: ReceivedMessage): unknown {
+        const origin = this.#origin;
+        return ((this.#decoded ??= {})[field] ??=
+          field === "body" ? plainBody(origin) : readMap(origin, field, "plain"));
+      }
+      return [field, { get, enumerable: true }];
+    }),
+  );
+
+  constructor(origin: Origin, parsed: Parsed | undefined) {
+    this.#origin = origin;
+    this.#parsed = parsed;
+    const fields = this as Unfinished<Date>;
+    copyHeader(origin, fields);
+    if (openMap(origin, "deliveryAnnotations")) this.#defer("deliveryAnnotations");
+    if (openMap(origin, "messageAnnotations")) this.#defer("messageAnnotations");
+    copyProperties(origin, fields, toDate);
+
+    if (origin.applicationPropertiesEnd - origin.propertiesEnd > EAGER_BYTES) {
+      this.#defer("applicationProperties");
+    } else {
+      const properties = readMap(origin, "applicationProperties", "plain");
+      if (properties !== undefined) fields.applicationProperties = properties;
+    }
+
+    const isOneView = origin.bodySection === DATA && origin.bodySectionCount === 1;
+    const standIn = parsed ?? origin.streaming;
+    if (standIn !== undefined) fields.body = standIn.body;
+    else if (isOneView || origin.bodyEnd - origin.bodyStart <= EAGER_BYTES) fields.body = plainBody(origin);
+    else this.#defer("body");
+
+    if (origin.streaming !== undefined || openMap(origin, "footer")) this.#defer("footer");
+    Object.freeze(this);
+  }
+
+  get [ORIGIN](): Origin {
+    return this.#origin;
+  }
+
+  get exact(): ExactMessage {
+    // A streamed message may yet gain a footer.
+    if (this.#origin.streaming) return exactMessage(this.#origin);
+    return ((this.#decoded ??= {}).exact ??= exactMessage(this.#origin)) as ExactMessage;
+  }
+
+  with(changes: MessageInit): Message {
+    const origin = rewrite(this as unknown as Message, this.#origin, changes);
+    const keepsParsed = this.#parsed && (!("body" in changes) || changes.body === this.#parsed.body);
+    return messageFrom(origin, keepsParsed ? this.#parsed : undefined);
+  }
+
+  text(): string {
+    return bodyText(this.#origin);
+  }
+
+  json(): unknown {
+    return bodyJson(this.#origin);
+  }
+
+  bytes(): Uint8Array {
+    return bodyBytes(this.#origin);
+  }
+
+  // Without this, Node prints "[Getter]" for a lazy field. Logging must not throw, so a fault is shown in its place.
+  [Symbol.for("nodejs.util.inspect.custom")](): object {
+    const shown: Record<string, unknown> = {};
+    for (const field of Object.keys(this)) {
+      try {
+        shown[field] = Reflect.get(this, field);
+      } catch (error) {
+        shown[field] = String(error);
+      }
+    }
+    return shown;
+  }
+
+  #defer(field: LazyField): void {
+    Object.defineProperty(this, field, ReceivedMessage.#lazy[field]!);
+  }
+}
+
+export function messageFrom<B>(origin: Origin, parsed?: Parsed): Message<B> {
+  return new ReceivedMessage(origin, parsed) as unknown as Message<B>;
+}
+
+/**
+ * Decodes the payload of a transfer. The message reads from `bytes` on demand and hands out views of them, so they
+ * must not change afterwards.
+ */
+export function decodeMessage<B = unknown>(bytes: Uint8Array): Message<B> {
+  if (!isBytes(bytes)) throw wrongValue("The input", "a Uint8Array", bytes);
+  return messageFrom(new Origin(bytes));
+}
+
+/** The same received message with another plain `body`. Everything else, forwarding too, uses the original bytes. */
+export function withBody<B>(message: Message, body: B): Message<B> {
+  const origin = originOf(message);
+  if (origin === undefined) throw wrongValue("The message", "one that was received", message);
+  return messageFrom(origin, { body });
+}

@@ -1,0 +1,61 @@
+import { encodeWith } from "../codec/standalone.js";
+import type { Writer } from "../codec/writer.js";
+import { writeHeader, writeProperties } from "./fixed-sections.generated.js";
+import type { MessageInit } from "./message.js";
+import { type Origin, originOf } from "./origin.js";
+import { checkFields, impliedContentType, streamRefused, writeBody, writeMapSection } from "./write-sections.js";
+
+/**
+ * Appends a message. If that throws, the writer is as it was. A received message is forwarded byte for byte, less
+ * its delivery annotations; `durableByDefault` applies only to messages that the application built.
+ */
+export function writeMessage(writer: Writer, message: MessageInit, durableByDefault: boolean): void {
+  const draft = writer.draft();
+  writeSections(draft, message, durableByDefault);
+  writer.commit(draft);
+}
+
+/**
+ * Encodes a message as the payload of a transfer. Unlike a sender, it leaves `durable` false unless it is given.
+ *
+ * @example encodeMessage({ subject: "resize", body: { id: 7 } })
+ */
+export function encodeMessage<B = unknown>(message: MessageInit<B>): Uint8Array {
+  return encodeWith(writeSections, message);
+}
+
+function writeSections(writer: Writer, message: MessageInit, durableByDefault = false): void {
+  const origin = originOf(message);
+  if (origin === undefined) {
+    checkFields(message);
+    const body = message.body;
+    writeHead(writer, message, impliedContentType(body), durableByDefault);
+    writeBody(writer, body);
+    writeMapSection(writer, "footer", message.footer);
+  } else {
+    if (origin.streaming) throw streamRefused();
+    forwardHead(writer, origin);
+    writer.raw(origin.bytes, origin.bodyStart, origin.bodyEnd);
+    writer.raw(origin.bytes, origin.footerStart, origin.footerEnd);
+  }
+}
+
+/** Writes the sections that precede the body. */
+export function writeHead(
+  writer: Writer,
+  message: MessageInit,
+  contentType: string | undefined,
+  durableByDefault: boolean,
+): void {
+  writeHeader(writer, message, durableByDefault);
+  writeMapSection(writer, "deliveryAnnotations", message.deliveryAnnotations);
+  writeMapSection(writer, "messageAnnotations", message.messageAnnotations);
+  writeProperties(writer, message, contentType);
+  writeMapSection(writer, "applicationProperties", message.applicationProperties);
+}
+
+export function forwardHead(writer: Writer, origin: Origin): void {
+  const resumeAt = origin.sendsDeliveryAnnotations ? origin.headerEnd : origin.deliveryAnnotationsEnd;
+  writer.raw(origin.bytes, 0, origin.headerEnd);
+  writer.raw(origin.bytes, resumeAt, origin.applicationPropertiesEnd);
+}

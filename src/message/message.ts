@@ -1,0 +1,102 @@
+import type { Typed } from "../codec/typed.js";
+import type { Body } from "./body.js";
+import type { MessageId, MessageIdInit } from "./message-id.js";
+
+export type { MessageId } from "./message-id.js";
+
+type Entries = Readonly<Record<string, unknown>>;
+
+/** A message to send. Every field is optional, and values may be any mixture of plain and exact. */
+export interface MessageInit<B = unknown> {
+  /** Whether nodes must keep the message through a restart. A sender's default is true, unless it sends at most once. */
+  readonly durable?: boolean | undefined;
+  /** From 0 to 255; higher is more urgent. The default is 4. */
+  readonly priority?: number | undefined;
+  /** How long the message stays worth delivering. */
+  readonly ttlMs?: number | undefined;
+  /** True if no other link has acquired the message. */
+  readonly firstAcquirer?: boolean | undefined;
+  /** The number of earlier deliveries that failed. */
+  readonly deliveryCount?: number | undefined;
+  /** For the next hop only. String keys travel as symbols. */
+  readonly deliveryAnnotations?: Entries | ReadonlyMap<unknown, unknown> | undefined;
+  /** For the infrastructure, along the whole route. String keys travel as symbols. */
+  readonly messageAnnotations?: Entries | ReadonlyMap<unknown, unknown> | undefined;
+  /** A number or bigint travels as a ulong. */
+  readonly messageId?: MessageIdInit | undefined;
+  readonly userId?: Uint8Array | undefined;
+  readonly to?: string | undefined;
+  readonly subject?: string | undefined;
+  readonly replyTo?: string | undefined;
+  /** A number or bigint travels as a ulong. */
+  readonly correlationId?: MessageIdInit | undefined;
+  readonly contentType?: string | undefined;
+  readonly contentEncoding?: string | undefined;
+  readonly absoluteExpiryTime?: Date | Typed<"timestamp"> | undefined;
+  readonly creationTime?: Date | Typed<"timestamp"> | undefined;
+  readonly groupId?: string | undefined;
+  readonly groupSequence?: number | undefined;
+  readonly replyToGroupId?: string | undefined;
+  /** Simple values only: no lists, maps or arrays. */
+  readonly applicationProperties?: Entries | ReadonlyMap<string, unknown> | undefined;
+  /** Bytes travel as one data section and anything else as an amqp-value, unless a wrapper such as `json()` chooses. */
+  readonly body?: B | Body | undefined;
+  /** For hashes and signatures. String keys travel as symbols. */
+  readonly footer?: Entries | ReadonlyMap<unknown, unknown> | undefined;
+}
+
+/** The fields of a received message. One that did not arrive is absent, except that the header has defaults. */
+export interface MessageFields<B, Time> {
+  readonly durable: boolean;
+  readonly priority: number;
+  readonly ttlMs?: number;
+  readonly firstAcquirer: boolean;
+  readonly deliveryCount: number;
+  readonly deliveryAnnotations?: Entries;
+  readonly messageAnnotations?: Entries;
+  readonly messageId?: MessageId;
+  readonly userId?: Uint8Array;
+  readonly to?: string;
+  readonly subject?: string;
+  readonly replyTo?: string;
+  readonly correlationId?: MessageId;
+  readonly contentType?: string;
+  readonly contentEncoding?: string;
+  readonly absoluteExpiryTime?: Time;
+  readonly creationTime?: Time;
+  readonly groupId?: string;
+  readonly groupSequence?: number;
+  readonly replyToGroupId?: string;
+  readonly applicationProperties?: Entries;
+  readonly body: B;
+  readonly footer?: Entries;
+}
+
+/**
+ * A message's fields with every AMQP type kept. The body is wrapped in `data()`, `sequence()` or `value()` where it
+ * would otherwise be sent as another kind of section.
+ */
+export type ExactMessage = MessageFields<unknown, Typed<"timestamp">>;
+
+/** A received message. It is immutable, and sending it on keeps its bare message byte for byte. */
+export interface Message<B = unknown> extends MessageFields<B, Date> {
+  /** The same fields, with every AMQP type kept. */
+  readonly exact: ExactMessage;
+
+  /**
+   * A copy with some fields replaced, or removed by `undefined`. What is not changed keeps its AMQP type, and so does
+   * an entry of a replaced map whose value is the same as before.
+   *
+   * @example message.with({ applicationProperties: { ...message.applicationProperties, attempt: 2 } })
+   */
+  with<C = B>(changes: MessageInit<C>): Message<C>;
+
+  /** The body as text: bytes read as UTF-8, a string as it is, any other value as JSON, and no body as "". */
+  text(): string;
+
+  /** The body as data: bytes or a string parsed as JSON, any other value as a copy of itself, and no body as null. */
+  json(): unknown;
+
+  /** The body as bytes: bytes as they are, and anything else as the UTF-8 of {@link text}. */
+  bytes(): Uint8Array;
+}

@@ -1,0 +1,111 @@
+import { wrongValue } from "../codec/faults.js";
+import { isBytes } from "../codec/native.js";
+import { encodeWith } from "../codec/standalone.js";
+import { writeBinaryHeader, writeDescriptor } from "../codec/write-primitives.js";
+import type { Writer } from "../codec/writer.js";
+import { StreamBody, isBody } from "./body.js";
+import { forwardHead, writeHead } from "./encode.js";
+import { DATA } from "./layout.js";
+import type { MessageInit } from "./message.js";
+import { originOf } from "./origin.js";
+import { checkFields, writeMapSection } from "./write-sections.js";
+
+export { readStreamed } from "./read-streamed.js";
+
+/** What `stream()` takes. Node's readable streams are async iterables. */
+export type StreamSource = AsyncIterable<Uint8Array> | Iterable<Uint8Array> | WebStream;
+
+/** A web ReadableStream, described by its shape so that these types need no DOM library. */
+interface WebStream {
+  getReader(): {
+    read(): Promise<{ readonly done: boolean; readonly value?: Uint8Array | undefined }>;
+    cancel(): Promise<void>;
+  };
+}
+
+/**
+ * A body that is sent as its chunks are produced, each as a data section, so it is never in memory as a whole.
+ * It can be sent once.
+ *
+ * @example sender.send({ body: stream(createReadStream("video.mp4")) })
+ */
+export function stream(source: StreamSource): StreamBody {
+  const isSource =
+    Object(source) === source &&
+    !isBytes(source) &&
+    (Symbol.asyncIterator in source || Symbol.iterator in source || "getReader" in source);
+  if (!isSource) throw wrongValue("stream()'s argument", "an iterable of Uint8Arrays or a ReadableStream", source);
+  return new StreamBody(() => checkedChunks(iteratorOf(source)));
+}
+
+interface Chunks {
+  next(): PromiseLike<{ done?: boolean; value?: unknown }> | { done?: boolean; value?: unknown };
+  return?(): unknown;
+}
+
+function iteratorOf(source: StreamSource): Chunks {
+  if ("getReader" in source) {
+    const reader = source.getReader();
+    return { next: () => reader.read(), return: () => reader.cancel() };
+  }
+  return Symbol.asyncIterator in source ? source[Symbol.asyncIterator]() : source[Symbol.iterator]();
+}
+
+function checkedChunks(chunks: Chunks): AsyncIterator<Uint8Array> {
+  return {
+    async next() {
+      const { done, value } = await chunks.next();
+      if (done) return { done, value: undefined };
+      if (isBytes(value)) return { done: false, value };
+      await chunks.return?.();
+      throw wrongValue("A chunk of a streamed body", "a Uint8Array", value);
+    },
+    async return() {
+      await chunks.return?.();
+      return { done: true, value: undefined };
+    },
+  };
+}
+
+/** The chunks of a message's body, if it is streamed. */
+export function streamSourceOf(message: MessageInit): AsyncIterable<Uint8Array> | undefined {
+  const origin = originOf(message);
+  if (origin !== undefined) return origin.streaming?.body;
+  const body = (message as MessageInit | undefined)?.body;
+  return isBody(body) && body.kind === "stream" ? body : undefined;
+}
+
+/**
+ * The sections before a streamed body, and the footer behind it. Read `tail` after the body has ended: only then has
+ * the footer of a message that is being forwarded arrived.
+ */
+export function encodeAroundStream(
+  message: MessageInit,
+  durableByDefault: boolean,
+): { readonly head: Uint8Array; readonly tail: Uint8Array } {
+  const origin = originOf(message);
+  if (origin === undefined) {
+    checkFields(message);
+    return {
+      head: encodeWith((writer) => writeHead(writer, message, undefined, durableByDefault), undefined),
+      tail: encodeWith((writer, footer) => writeMapSection(writer, "footer", footer), message.footer),
+    };
+  }
+  return {
+    head: encodeWith(forwardHead, origin),
+    get tail() {
+      const { bytes, footerStart, footerEnd } = origin.trailer;
+      return bytes.subarray(footerStart, footerEnd);
+    },
+  };
+}
+
+function writeDataHeader(writer: Writer, length: number): void {
+  writeDescriptor(writer, DATA);
+  writeBinaryHeader(writer, length);
+}
+
+/** What precedes `length` bytes to make them a data section. A stream with no chunks still needs one, of length 0. */
+export function dataSectionHeader(length: number): Uint8Array {
+  return encodeWith(writeDataHeader, length);
+}
