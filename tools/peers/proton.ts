@@ -43,7 +43,7 @@ export async function protonCProgram(file: string): Promise<Program> {
   const version = ["MAJOR", "MINOR", "POINT"].map(part).join(".");
 
   const source = resolve(PEER_SOURCES, file);
-  const flags = ["-O2", "-Wall", "-Wextra", "-lqpid-proton-core", "-lqpid-proton-proactor"];
+  const flags = ["-O2", "-Wall", "-Wextra", "-lqpid-proton"];
   const folder = await cached("proton-c", [version, ...flags, readFileSync(source, "utf8")], (folder) =>
     run(["cc", source, "-o", join(folder, "program"), ...flags]),
   );

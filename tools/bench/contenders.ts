@@ -1,0 +1,55 @@
+import { readFileSync } from "node:fs";
+import { createRequire } from "node:module";
+import { basename, dirname, join } from "node:path";
+import { ROOT } from "../peers/cache.js";
+import type { Command } from "../peers/child.js";
+import { protonCProgram } from "../peers/proton.js";
+import type { Task } from "./workers/main.js";
+
+/** A library under test. */
+export interface Contender {
+  readonly name: string;
+  readonly version: string;
+  /** A process that prints its port if it listens, and later its reading. It writes a CPU profile if it can. */
+  command(task: Omit<Task, "library">, profileFile?: string): Command;
+}
+
+function inNode(library: Task["library"], name: string, version: string): Contender {
+  const worker = join(import.meta.dirname, "workers/main.js");
+  return {
+    name,
+    version,
+    command(task, profileFile) {
+      const profile =
+        profileFile && library === "linkwire"
+          ? ["--cpu-prof", `--cpu-prof-dir=${dirname(profileFile)}`, `--cpu-prof-name=${basename(profileFile)}`]
+          : [];
+      return [process.execPath, ...profile, worker, JSON.stringify({ ...task, library })];
+    },
+  };
+}
+
+async function protonC(): Promise<Contender> {
+  const { name, version, command } = await protonCProgram(join(ROOT, "tools/bench/workers/proton.c"));
+  return {
+    name,
+    version,
+    command: ({ role, workload, durationMs, port = 0 }) => [
+      ...command,
+      ...[role, workload.bodyBytes, workload.inFlight, durationMs, port].map(String),
+    ],
+  };
+}
+
+function versionIn(manifest: string): string {
+  return (JSON.parse(readFileSync(manifest, "utf8")) as { version: string }).version;
+}
+
+export const CONTENDERS = {
+  linkwire: async () => inNode("linkwire", "Linkwire", versionIn(join(ROOT, "package.json"))),
+  rhea: async () => inNode("rhea", "rhea", versionIn(createRequire(import.meta.url).resolve("rhea/package.json"))),
+  proton: protonC,
+  raw: async () => inNode("raw", "raw socket", `(Node ${process.versions.node})`),
+} satisfies Record<string, () => Promise<Contender>>;
+
+export type ContenderId = keyof typeof CONTENDERS;

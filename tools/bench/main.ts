@@ -1,0 +1,76 @@
+// `npm run bench`: Linkwire beside its peers, in interleaved rounds. Tables go to standard output.
+import { resolve } from "node:path";
+import { Command, InvalidArgumentError, Option } from "commander";
+import { MissingToolchain } from "../peers/toolchain.js";
+import { CONTENDERS, type Contender } from "./contenders.js";
+import { ROWS, type Row } from "./rows.js";
+import { describeMachine, formatRow, type Series } from "./table.js";
+
+function positive(text: string): number {
+  if (!/^[1-9]\d*$/.test(text)) throw new InvalidArgumentError("It must be a whole number above 0.");
+  return Number(text);
+}
+
+function someOf(flags: string, description: string, table: object): Option {
+  return new Option(flags, description).choices(Object.keys(table)).default(Object.keys(table), "all");
+}
+
+const options = new Command("npm run bench --")
+  .addOption(someOf("--rows <names...>", "what to measure", ROWS))
+  .addOption(someOf("--contenders <names...>", "whom to measure", CONTENDERS))
+  .option("--rounds <n>", "runs of each contender", positive, 5)
+  .option(
+    "--duration-ms <n>",
+    "a throughput run, a fifth of it warm-up; round trips get twice that, codecs half",
+    positive,
+    2_000,
+  )
+  .option("--cpu-prof <folder>", "write CPU profiles of the Linkwire processes there, which slows them")
+  .parse()
+  .opts<{ rows: string[]; contenders: string[]; rounds: number; durationMs: number; cpuProf?: string }>();
+
+/** Says what is left out when this machine lacks a tool for it. Any other failure ends the benchmark. */
+function leaveOut(what: string, error: unknown): void {
+  if (!(error instanceof MissingToolchain)) throw error;
+  console.log(`\nNot measured: ${what} ${error.message}`);
+}
+
+async function measureRow(id: string, row: Row, contenders: ReadonlyMap<string, Contender>): Promise<void> {
+  const entries = row.entries.flatMap((entry) => {
+    const contender = contenders.get(entry.contender);
+    if (!contender) return [];
+    const label = `${contender.name} ${entry.variant ?? contender.version}`;
+    return [{ entry, contender, series: { label, samples: [] } as Series }];
+  });
+  if (entries.length === 0) return;
+
+  for (let round = 1; round <= options.rounds; round++) {
+    // Taking turns to go first cancels a steady drift.
+    for (const { entry, contender, series } of round % 2 === 1 ? entries : entries.toReversed()) {
+      const name = [id, entry.variant, round].filter(Boolean).join("-");
+      const profilePrefix = options.cpuProf && resolve(options.cpuProf, name);
+      series.samples.push(await entry.measure({ contender, durationMs: options.durationMs, profilePrefix }));
+    }
+  }
+  console.log(
+    `\n${formatRow(
+      row,
+      entries.map(({ series }) => series),
+    )}`,
+  );
+}
+
+console.log(describeMachine());
+console.log(
+  `Rounds: ${options.rounds}, of ${options.durationMs} ms a throughput run. Figures are medians; ratios also show their range.`,
+);
+
+const contenders = new Map<string, Contender>();
+for (const [id, prepare] of Object.entries(CONTENDERS)) {
+  if (!options.contenders.includes(id)) continue;
+  await prepare().then(
+    (contender) => contenders.set(id, contender),
+    (error) => leaveOut(id, error),
+  );
+}
+for (const id of options.rows) await measureRow(id, ROWS[id]!, contenders).catch((error) => leaveOut(id, error));

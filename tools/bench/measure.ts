@@ -1,0 +1,66 @@
+// One run of one contender.
+import { Child, run, type Command } from "../peers/child.js";
+import { requireTools } from "../peers/toolchain.js";
+import type { Contender } from "./contenders.js";
+import type { Workload } from "./workers/job.js";
+import type { Reading } from "./workers/meter.js";
+
+/** Messages a second, then microseconds. */
+export type Metric = "rate" | "senderCpu" | "receiverCpu" | "p50" | "p99";
+export type Sample = Partial<Record<Metric, number>>;
+
+export interface Run {
+  readonly contender: Contender;
+  readonly durationMs: number;
+  /** How the paths of this run's CPU profiles begin, if any are wanted. */
+  readonly profilePrefix?: string | undefined;
+}
+
+const GRACE_MS = 20_000;
+
+async function readingOf(child: Child, durationMs: number): Promise<Reading> {
+  return JSON.parse(await child.line(/^\{/, { timeoutMs: durationMs + GRACE_MS })) as Reading;
+}
+
+function profileFile({ profilePrefix }: Run, role: string): string | undefined {
+  return profilePrefix && `${profilePrefix}-${role}.cpuprofile`;
+}
+
+/** The start of a command line that keeps its program on the last core that this process may use. */
+async function onOneCore(): Promise<Command> {
+  await requireTools({ name: "taskset", probe: ["taskset", "--version"], debian: ["util-linux"] });
+  const allowed = await run(["taskset", "--cpu-list", "--pid", String(process.pid)]);
+  return ["taskset", "--cpu-list", /\d+$/.exec(allowed)![0]];
+}
+
+/** One process listens and receives; another connects and sends. */
+export async function measureLink(run: Run, workload: Workload, { pinned = false } = {}): Promise<Sample> {
+  const { contender, durationMs } = run;
+  const pin = pinned ? await onOneCore() : undefined;
+  const start = (role: "receive" | "send", port?: number): Child => {
+    const command = contender.command({ role, workload, durationMs, port }, profileFile(run, role));
+    return new Child(pin ? [...pin, ...command] : command);
+  };
+
+  await using receiver = start("receive");
+  await using sender = start("send", Number(await receiver.line(/^\d+$/)));
+  const [sent, received] = await Promise.all([readingOf(sender, durationMs), readingOf(receiver, durationMs)]);
+  await Promise.all([sender.stop(), receiver.stop()]);
+  return {
+    rate: sent.messages / sent.seconds,
+    senderCpu: (sent.cpuSeconds / sent.messages) * 1e6,
+    receiverCpu: (received.cpuSeconds / received.messages) * 1e6,
+    p50: sent.p50,
+    p99: sent.p99,
+  };
+}
+
+/** One process encodes or decodes. */
+export async function measureCodec(run: Run, role: "encode" | "decode", workload: Workload): Promise<Sample> {
+  // There is no pipeline to fill, so half the time will do.
+  const durationMs = run.durationMs / 2;
+  await using worker = new Child(run.contender.command({ role, workload, durationMs }, profileFile(run, role)));
+  const { messages, seconds } = await readingOf(worker, durationMs);
+  await worker.output();
+  return { rate: messages / seconds };
+}

@@ -1,0 +1,78 @@
+// What the benchmark compares. A new row needs only an entry here, and a way to take one sample.
+import { createAuthority } from "../../test/support/certificates.js";
+import type { ContenderId } from "./contenders.js";
+import { measureCodec, measureLink, type Metric, type Run, type Sample } from "./measure.js";
+import { HOST, type Workload } from "./workers/job.js";
+
+export interface Entry {
+  readonly contender: ContenderId;
+  /** Tells two entries of one contender apart. */
+  readonly variant?: string;
+  measure(run: Run): Promise<Sample>;
+}
+
+export interface Row {
+  readonly title: string;
+  /** The columns. Ratios are of the first. */
+  readonly metrics: readonly [Metric, ...Metric[]];
+  /** The first is compared with each of the others. */
+  readonly entries: readonly Entry[];
+}
+
+const SMALL: Workload = { bodyBytes: 100, inFlight: 1_000 };
+const THROUGHPUT = ["rate", "senderCpu", "receiverCpu"] as const;
+
+const authority = await createAuthority();
+const tls = { ca: authority.ca, ...(await authority.issue({ commonName: "localhost", hosts: ["localhost", HOST] })) };
+
+function each(contenders: readonly ContenderId[], measure: Entry["measure"]): Entry[] {
+  return contenders.map((contender) => ({ contender, measure }));
+}
+
+export const ROWS: Readonly<Record<string, Row>> = {
+  small: {
+    title: "100 B, accepted",
+    metrics: THROUGHPUT,
+    entries: each(["linkwire", "rhea", "proton"], (run) => measureLink(run, SMALL)),
+  },
+  large: {
+    title: "16 KiB, accepted",
+    metrics: THROUGHPUT,
+    entries: each(["linkwire", "rhea", "proton"], (run) => measureLink(run, { ...SMALL, bodyBytes: 16_384 })),
+  },
+  tls: {
+    title: "100 B, accepted, over TLS",
+    metrics: THROUGHPUT,
+    entries: each(["linkwire", "rhea"], (run) => measureLink(run, { ...SMALL, tls })),
+  },
+  "exactly-once": {
+    title: "100 B, by guarantee",
+    metrics: THROUGHPUT,
+    entries: [
+      {
+        contender: "linkwire",
+        variant: "exactly-once",
+        measure: (run) => measureLink(run, { ...SMALL, guarantee: "exactly-once" }),
+      },
+      { contender: "linkwire", variant: "at-least-once", measure: (run) => measureLink(run, SMALL) },
+    ],
+  },
+  "round-trip": {
+    title: "100 B round trip, one core",
+    metrics: ["p50", "p99", "senderCpu", "receiverCpu"],
+    entries: each(["linkwire", "rhea", "proton", "raw"], (run) =>
+      // On one core the compiler's threads compete with the work, so warming up takes longer.
+      measureLink({ ...run, durationMs: run.durationMs * 2 }, { ...SMALL, inFlight: 1 }, { pinned: true }),
+    ),
+  },
+  encode: {
+    title: "100 B, encoded",
+    metrics: ["rate"],
+    entries: each(["linkwire", "rhea"], (run) => measureCodec(run, "encode", SMALL)),
+  },
+  decode: {
+    title: "100 B, decoded and read",
+    metrics: ["rate"],
+    entries: each(["linkwire", "rhea"], (run) => measureCodec(run, "decode", SMALL)),
+  },
+};

@@ -1,0 +1,57 @@
+// What one benchmark process is asked to do. proton.c does the same work, and must change with this file.
+import type { Meter } from "./meter.js";
+
+export interface Workload {
+  readonly bodyBytes: number;
+  /** Sends that may be awaiting their outcome. With 1, each message is a round trip. */
+  readonly inFlight: number;
+  readonly guarantee?: "exactly-once";
+  readonly tls?: { readonly ca: string; readonly cert: string; readonly key: string };
+}
+
+/** One library's two ends of a link. Both count each message on the meter, and carry on until the process ends. */
+export interface Endpoints {
+  /** Listens on a free port, and resolves with it. */
+  receive(workload: Workload, meter: Meter): Promise<number>;
+  send(workload: Workload, port: number, meter: Meter): Promise<void>;
+}
+
+/** One library's codec, as calls that each handle one message. */
+export interface Codec {
+  encode(n: number, body: Buffer): Uint8Array;
+  /** Reads and checks every field. */
+  decode(bytes: Buffer, n: number, body: Buffer): void;
+}
+
+export const HOST = "127.0.0.1";
+export const ADDRESS = "bench";
+export const CREDIT = 1_000;
+
+export function createBody(bytes: number): Buffer {
+  return Buffer.alloc(bytes, "abcdefghijklmnopqrstuvwxyz");
+}
+
+export function idOf(n: number): string {
+  return `message-${n}`;
+}
+
+export function propertiesOf(n: number): { region: string; kind: string; n: number } {
+  return { region: "eu-west", kind: "order.created", n };
+}
+
+/** Throws unless these are the fields of message `n`, so a fast but wrong link gets no figure. */
+export function check(
+  n: number,
+  expectedBody: Buffer,
+  id: unknown,
+  properties: Readonly<Record<string, unknown>> | undefined,
+  body: unknown,
+): void {
+  const intact =
+    id === idOf(n) &&
+    properties?.region === "eu-west" &&
+    properties.kind === "order.created" &&
+    properties.n === n &&
+    expectedBody.equals(body as Uint8Array);
+  if (!intact) throw new Error(`Message ${n} is wrong or out of order: ${JSON.stringify({ id, properties })}`);
+}

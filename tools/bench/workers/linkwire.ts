@@ -1,0 +1,65 @@
+import { connect, listen, type Receiver, type Sender } from "linkwire";
+import { decodeMessage, encodeMessage } from "linkwire/codec";
+import { ADDRESS, check, createBody, CREDIT, HOST, idOf, propertiesOf } from "./job.js";
+import type { Codec, Endpoints, Workload } from "./job.js";
+import type { Meter } from "./meter.js";
+
+export function messageOf(
+  n: number,
+  body: Uint8Array,
+): { messageId: string; applicationProperties: ReturnType<typeof propertiesOf>; body: Uint8Array } {
+  return { messageId: idOf(n), applicationProperties: propertiesOf(n), body };
+}
+
+export async function openReceiver({ tls, guarantee }: Workload): Promise<{ receiver: Receiver; port: number }> {
+  const peer = await listen({ host: HOST, port: 0, ...(tls && { tls: { cert: tls.cert, key: tls.key } }) });
+  const receiver = await peer.openReceiver(ADDRESS, { credit: CREDIT, ...(guarantee && { guarantee }) });
+  return { receiver, port: Number(new URL(peer.url).port) };
+}
+
+export async function openSender({ tls, guarantee }: Workload, port: number): Promise<Sender> {
+  const connection = await connect(`${tls ? "amqps" : "amqp"}://${HOST}:${port}`, tls && { tls: { ca: tls.ca } });
+  return connection.openSender(ADDRESS, guarantee && { guarantee });
+}
+
+/** Checks and accepts messages, up to `limit` of them. */
+export async function acceptAll(receiver: Receiver, body: Buffer, meter: Meter, limit = Infinity): Promise<void> {
+  for await (const delivery of receiver) {
+    const { message } = delivery;
+    check(meter.messages, body, message.messageId, message.applicationProperties, message.body);
+    // Exactly once, this waits for the sender to settle: awaiting it would make each message a round trip.
+    void delivery.accept();
+    meter.count();
+    if (meter.messages >= limit) break;
+  }
+}
+
+/** Keeps `inFlight` sends going. One that fails ends the process, as an unhandled rejection. */
+export function keepSending(sender: Sender, body: Buffer, inFlight: number, meter: Meter): void {
+  let n = 0;
+  const sendNext = (): void => void sender.send(messageOf(n++, body)).then(accepted);
+  const accepted = (): void => {
+    meter.count();
+    sendNext();
+  };
+  while (n < inFlight) sendNext();
+}
+
+export const endpoints: Endpoints = {
+  async receive(workload, meter) {
+    const { receiver, port } = await openReceiver(workload);
+    void acceptAll(receiver, createBody(workload.bodyBytes), meter);
+    return port;
+  },
+  async send(workload, port, meter) {
+    keepSending(await openSender(workload, port), createBody(workload.bodyBytes), workload.inFlight, meter);
+  },
+};
+
+export const codec: Codec = {
+  encode: (n, body) => encodeMessage(messageOf(n, body)),
+  decode(bytes, n, body) {
+    const message = decodeMessage(bytes);
+    check(n, body, message.messageId, message.applicationProperties, message.body);
+  },
+};

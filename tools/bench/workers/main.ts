@@ -1,0 +1,40 @@
+// One benchmark process in Node. Its argument is a task, as JSON.
+import { createBody, type Codec, type Endpoints, type Workload } from "./job.js";
+import { Meter } from "./meter.js";
+
+export interface Task {
+  readonly library: "linkwire" | "rhea" | "raw";
+  readonly role: "receive" | "send" | "encode" | "decode";
+  readonly workload: Workload;
+  readonly durationMs: number;
+  readonly port?: number;
+}
+
+/** Enough that no cache of the last message helps. */
+const DISTINCT_MESSAGES = 1_024;
+
+function decodeUntilDone(codec: Codec, body: Buffer, meter: Meter): void {
+  const encoded = Array.from({ length: DISTINCT_MESSAGES }, (_, n) => Buffer.from(codec.encode(n, body)));
+  for (; !meter.done; meter.count()) {
+    const n = meter.messages % DISTINCT_MESSAGES;
+    codec.decode(encoded[n]!, n, body);
+  }
+}
+
+function encodeUntilDone(codec: Codec, body: Buffer, meter: Meter): void {
+  let last = codec.encode(0, body);
+  for (; !meter.done; meter.count()) last = codec.encode(meter.messages, body);
+  codec.decode(Buffer.from(last), meter.messages - 1, body);
+}
+
+const { library, role, workload, durationMs, port } = JSON.parse(process.argv[2]!) as Task;
+const { endpoints, codec } = (await import(`./${library}.js`)) as { endpoints: Endpoints; codec: Codec };
+const meter = new Meter(durationMs, role === "send" && workload.inFlight === 1);
+
+// Dying of the signal would skip writing the CPU profile.
+process.on("SIGTERM", () => process.exit());
+
+if (role === "receive") console.log(await endpoints.receive(workload, meter));
+else if (role === "send") await endpoints.send(workload, port!, meter);
+else if (role === "encode") encodeUntilDone(codec, createBody(workload.bodyBytes), meter);
+else decodeUntilDone(codec, createBody(workload.bodyBytes), meter);
