@@ -1,0 +1,80 @@
+import { BlockList, isIP } from "node:net";
+import { invalidArgument } from "../errors/amqp-error.js";
+import { withoutBrackets } from "./url.js";
+
+const LOOPBACK = new BlockList();
+LOOPBACK.addSubnet("127.0.0.0", 8);
+LOOPBACK.addAddress("::1", "ipv6");
+
+/** Whether only this machine can reach `host`. */
+export function isLoopback(host: string): boolean {
+  const version = isIP(host);
+  return version === 0 ? host.toLowerCase() === "localhost" : LOOPBACK.check(host, version === 4 ? "ipv4" : "ipv6");
+}
+
+export interface OriginRules {
+  /** The address that the listener is bound to. */
+  readonly host: string;
+  /** The web pages that may connect, such as `https://app.example.com`, or `*` for all. */
+  readonly allowedOrigins?: readonly string[] | undefined;
+  /** The names under which clients may reach the listener, without ports, or `*` for all. */
+  readonly allowedHosts?: readonly string[] | undefined;
+}
+
+/**
+ * Keeps web pages from using their visitor's place in the network. A browser always sends Origin, which shows a page
+ * from elsewhere. A page that points its own name at us (DNS rebinding) looks like ours, and shows only in Host.
+ */
+export class OriginPolicy {
+  readonly #boundHost: string;
+  readonly #origins: readonly string[];
+  readonly #hosts: readonly string[] | undefined;
+
+  constructor({ host, allowedOrigins = [], allowedHosts }: OriginRules) {
+    this.#boundHost = host.toLowerCase();
+    this.#origins = allowedOrigins.map(normalizeOrigin);
+    this.#hosts = allowedHosts?.map(normalizeHost);
+  }
+
+  /** Why a request with these headers is refused, if it is. */
+  objection(hostHeader: string | undefined, origin: string | undefined): string | undefined {
+    const target = parse(`http://${hostHeader ?? ""}`);
+    if (!target) return "its Host header is missing or malformed";
+    const name = withoutBrackets(target.hostname);
+    const originIsListed = origin !== undefined && lists(this.#origins, origin.toLowerCase());
+    // Some libraries send the URL that they dial as their Origin.
+    if (origin !== undefined && !originIsListed && parse(origin)?.host !== target.host) {
+      return `its Origin ${JSON.stringify(origin)} is not in allowedOrigins`;
+    }
+    if (name === this.#boundHost || isLoopback(name) || lists(this.#hosts ?? [], name)) return undefined;
+    if (!isLoopback(this.#boundHost)) {
+      // We cannot know our names in a network. But an address cannot be rebound, and a rebound page is never listed.
+      if (isIP(name) || (!this.#hosts && (origin === undefined || originIsListed))) return undefined;
+    }
+    return `its Host ${JSON.stringify(name)} is not in allowedHosts`;
+  }
+}
+
+function lists(entries: readonly string[], value: string): boolean {
+  return entries.includes(value) || entries.includes("*");
+}
+
+function parse(url: string): URL | undefined {
+  return URL.canParse(url) ? new URL(url) : undefined;
+}
+
+function normalizeOrigin(entry: string): string {
+  if (entry === "*") return entry;
+  const url = parse(entry);
+  // Not `url.origin`, which is "null" for the schemes of browser extensions and of apps in a web view.
+  if (url?.host && url.pathname.length <= 1 && !entry.includes("*"))
+    return `${url.protocol}//${url.host}`.toLowerCase();
+  throw invalidArgument(`allowedOrigins takes origins such as "https://example.com", not ${JSON.stringify(entry)}.`);
+}
+
+function normalizeHost(entry: string): string {
+  if (entry === "*") return entry;
+  const url = /[*/]|^[^:]*:\d*$/.test(entry) ? undefined : parse(`http://${isIP(entry) === 6 ? `[${entry}]` : entry}`);
+  if (url) return withoutBrackets(url.hostname);
+  throw invalidArgument(`allowedHosts takes names such as "example.com", with no port, not ${JSON.stringify(entry)}.`);
+}

@@ -1,0 +1,30 @@
+import type { Socket } from "node:net";
+
+/** Node's own limit on the head of an HTTP request. */
+const MAX_HEAD_BYTES = 16 * 1024;
+
+const METHOD = "GET ";
+const BLANK_LINE = /\n\r?\n/;
+const UPGRADE = /^upgrade:[ \t]*websocket[ \t]*$/im;
+
+/** Reads until it is clear whether a client asks for a WebSocket, then pauses the socket and puts the bytes back. */
+export function sniff(socket: Socket, decided: (isWebSocket: boolean) => void): void {
+  const chunks: Buffer[] = [];
+  let length = 0;
+  let start = "";
+  let tail = "";
+
+  socket.on("data", function onData(chunk: Buffer) {
+    chunks.push(chunk);
+    length += chunk.length;
+    start += chunk.toString("latin1", 0, METHOD.length - start.length);
+    const isHttp = METHOD.startsWith(start);
+    if (isHttp && length < MAX_HEAD_BYTES) {
+      tail = tail.slice(-2) + chunk.toString("latin1");
+      if (!BLANK_LINE.test(tail)) return;
+    }
+    const bytes = Buffer.concat(chunks);
+    socket.off("data", onData).pause().unshift(bytes);
+    decided(isHttp && UPGRADE.test(bytes.toString("latin1", 0, MAX_HEAD_BYTES).split(BLANK_LINE, 1).join()));
+  });
+}

@@ -1,0 +1,61 @@
+/** The contents of a PEM file, not its path. */
+export type Pem = string | Uint8Array;
+
+/** What both sides of a TLS connection can set. The names and meanings are those of Node's `tls` module. */
+interface CommonTlsOptions {
+  /** Our certificate, followed by any intermediate ones. */
+  readonly cert?: Pem | undefined;
+  /** The private key of `cert`. */
+  readonly key?: Pem | undefined;
+  /** A PKCS #12 file's contents, in place of `cert` and `key`. */
+  readonly pfx?: Uint8Array | undefined;
+  /** Decrypts `key` or `pfx`. */
+  readonly passphrase?: string | undefined;
+  /** Certificate revocation lists. */
+  readonly crl?: Pem | readonly Pem[] | undefined;
+  /** `"TLSv1.2"` by default. */
+  readonly minVersion?: "TLSv1.2" | "TLSv1.3" | undefined;
+  readonly maxVersion?: "TLSv1.2" | "TLSv1.3" | undefined;
+  /** An OpenSSL cipher list. */
+  readonly ciphers?: string | undefined;
+}
+
+export interface ClientTlsOptions extends CommonTlsOptions {
+  /** The authorities to trust, in place of the well-known ones. */
+  readonly ca?: Pem | readonly Pem[] | undefined;
+  /** The name to ask for (SNI) and to expect in the server's certificate. By default, the URL's host. */
+  readonly servername?: string | undefined;
+  /** False accepts any certificate, and so lets anyone on the path read and change the traffic. */
+  readonly rejectUnauthorized?: boolean | undefined;
+}
+
+export interface ServerTlsOptions extends CommonTlsOptions {
+  /** The authorities that sign client certificates. Giving it makes a client certificate required. */
+  readonly ca?: Pem | readonly Pem[] | undefined;
+  /** Whether to ask clients for a certificate. By default, when `ca` is given. */
+  readonly requestCert?: boolean | undefined;
+  /** False lets in a client with no certificate or an untrusted one, which then counts as none. */
+  readonly rejectUnauthorized?: boolean | undefined;
+}
+
+const COMMON_KEYS = [
+  "ca",
+  "cert",
+  "key",
+  "pfx",
+  "passphrase",
+  "crl",
+  "minVersion",
+  "maxVersion",
+  "ciphers",
+  "rejectUnauthorized",
+] as const;
+
+export const CLIENT_TLS_KEYS: readonly (keyof ClientTlsOptions)[] = [...COMMON_KEYS, "servername"];
+export const SERVER_TLS_KEYS: readonly (keyof ServerTlsOptions)[] = [...COMMON_KEYS, "requestCert"];
+
+export interface DialOptions {
+  readonly tls?: ClientTlsOptions | undefined;
+  /** Covers only the dialling. */
+  readonly signal: AbortSignal;
+}
