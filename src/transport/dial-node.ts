@@ -98,7 +98,7 @@ function isTlsAlert(error: Error): boolean {
 
 function tlsFailed(address: string, cause: Error): AmqpError {
   const hint = codeOf(cause) === "ERR_SSL_WRONG_VERSION_NUMBER" ? " That port may not speak TLS." : "";
-  return new AmqpError("tls-failed", `TLS with ${address} failed: ${reasonOf(cause).trim()}.${hint}`, { cause });
+  return new AmqpError("tls-failed", `TLS with ${address} failed: ${reasonOf(cause)}.${hint}`, { cause });
 }
 
 function connectionFailed(address: string, reason: string, cause?: Error): AmqpError {

@@ -36,5 +36,6 @@ function isPem(value: Pem): boolean {
 
 /** The readable part of an error from OpenSSL or a socket. A failure at several addresses has only a code. */
 export function reasonOf(error: Error & { reason?: unknown; code?: unknown }): string {
-  return typeof error.reason === "string" ? error.reason : error.message.trim() || String(error.code);
+  if ("library" in error && typeof error.reason === "string") return error.reason;
+  return error.message.trim().replace(/[.:]$/, "") || String(error.code);
 }

@@ -92,11 +92,13 @@ export async function listenOn(
 
   server.on("connection", track);
   server.on(tls ? "secureConnection" : "connection", route);
-  server.on("tlsClientError", (error: NodeJS.ErrnoException, socket: TLSSocket) => {
+  server.on("tlsClientError", (error: NodeJS.ErrnoException, socket: TLSSocket & { _parent?: Socket }) => {
+    // By now only the TCP socket underneath may remember the address.
+    const client = socket._parent ?? socket;
     // Node drops a client with an untrusted certificate as if it had hung up. Health checks really do hang up.
     const untrusted = socket.authorizationError;
-    if (untrusted) report("tls-failed", socket, `its certificate is not trusted (${String(untrusted)})`);
-    else if (error.code?.startsWith("ERR_SSL_")) report("tls-failed", socket, `TLS: ${reasonOf(error)}`, error);
+    if (untrusted) report("tls-failed", client, `its certificate is not trusted (${String(untrusted)})`);
+    else if (error.code?.startsWith("ERR_SSL_")) report("tls-failed", client, `TLS: ${reasonOf(error)}`, error);
     socket.destroy();
   });
 
@@ -137,7 +139,7 @@ function createSecureServer(options: ServerTlsOptions, handshakeTimeout: number)
   return loadKeyMaterial(options, (material) => createTlsServer({ ...TCP_OPTIONS, ...material, ...rules }));
 }
 
-/** The same for a TCP socket and the TLS socket over it, which Node gives no other way to match. */
+/** The same for a TCP socket and the TLS socket over it. */
 function keyOf(socket: Socket): string {
   return `${socket.localAddress} ${socket.remoteAddress} ${socket.remotePort}`;
 }
