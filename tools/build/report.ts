@@ -31,8 +31,9 @@ function describe(failure: Result): string {
  * Makes a stream that takes tap's output and prints a line for each test file, with its skips and failures.
  * Assertions are counted into `totals`. Text that is not TAP, such as the coverage table, passes through.
  */
-export function createReport(totals: Totals): Parser {
+export function createReport(files: readonly string[], totals: Totals): Parser {
   const parser = new Parser();
+  const awaited = new Set(files);
   let passed = 0;
   let skips: Result[] = [];
   let failures: Result[] = [];
@@ -59,8 +60,14 @@ export function createReport(totals: Totals): Parser {
   parser.on("skip", (result: Result) => isFile(result) || skips.push(result));
   parser.on("todo", (result: Result) => isFile(result) || skips.push(result));
   parser.on("assert", (file: Result) => {
+    // tap reports a time-out a second time, in the place of a later file, whose result is then lost.
+    if (!awaited.delete(file.name)) return;
     if (file.skip) skips.push(file);
     endFile(file);
+  });
+  parser.on("complete", () => {
+    for (const file of awaited) console.log(`FAIL ${sourceOf(file)} (tap gave no result for it)`);
+    totals.failed += awaited.size;
   });
   parser.on("bailout", (reason: string) => console.log(`Bailed out: ${reason}`));
   parser.on("extra", (text: string) => process.stdout.write(text));

@@ -44,7 +44,7 @@ if (files.length === 0) {
 const totals = { passed: 0, failed: 0, skipped: 0 };
 const [program, ...options] = suite.command;
 const runner = spawn(program, [...options, "--reporter=tap", ...files], { stdio: ["ignore", "pipe", "inherit"] });
-runner.stdout.pipe(createReport(totals));
+runner.stdout.pipe(createReport(files, totals));
 const [status] = (await once(runner, "close")) as [number | null];
 
 if (status !== 0 && totals.failed === 0) {
