@@ -30,13 +30,19 @@ export function skipNull(reader: Reader): boolean {
  * An unknown symbol gives -1.
  */
 export function descriptor(reader: Reader, name: string, codes: ReadonlyMap<string, number>): number {
+  const { bytes, position } = reader;
+  if (position + 3 > reader.end || bytes[position] !== 0x00 || bytes[position + 1] !== 0x53) {
+    return unusualDescriptor(reader, name, codes);
+  }
+  reader.position = position + 3;
+  return bytes[position + 2]!;
+}
+
+function unusualDescriptor(reader: Reader, name: string, codes: ReadonlyMap<string, number>): number {
   const marker = reader.u8();
   if (marker !== 0x00) throw wrongType(name, "described", marker);
   const code = reader.u8();
-  return code === 0x53 ? reader.u8() : unusualDescriptor(reader, code, name, codes);
-}
-
-function unusualDescriptor(reader: Reader, code: number, name: string, codes: ReadonlyMap<string, number>): number {
+  if (code === 0x53) return reader.u8();
   if (code === 0xa3 || code === 0xb3) return codes.get(readText(reader, reader.size(code))) ?? -1;
   if (code === 0x80) return Number(reader.u64());
   if (code === 0x44) return 0;

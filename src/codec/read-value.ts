@@ -1,6 +1,6 @@
 import { Decimal } from "./decimal.js";
 import { MAX_DEPTH, hex, malformed, show } from "./faults.js";
-import { fixedWidth, typeOfCode, wrongType } from "./format-codes.js";
+import { typeOfCode, wrongType } from "./format-codes.js";
 import { type Entry, type KeyType, define, keyIdentity, keyName, mayBeIndex, rememberKeys } from "./map-keys.js";
 import { readKey, readText } from "./read-text.js";
 import type { Reader } from "./reader.js";
@@ -32,11 +32,17 @@ export function readRecord(
   return finish(reader, Array.isArray(map) ? toRecord(map, name) : map);
 }
 
+/** The commonest values, in a function that is small enough to be inlined. */
+function plain(reader: Reader, code: number, depth: number): unknown {
+  if (code === 0xa1) return readText(reader, reader.u8());
+  return code === 0x71 ? reader.i32() : anyPlain(reader, code, depth);
+}
+
 // Format codes are literals here, because only then does the switch become a jump table.
 // prettier-ignore
-function plain(reader: Reader, code: number, depth: number): unknown {
+function anyPlain(reader: Reader, code: number, depth: number): unknown {
   switch (code) {
-    case 0x00: return new Described(readPlain(reader, deeper(depth)), readPlain(reader, depth + 1));
+    case 0x00: return described(reader, deeper(depth), plain);
     case 0x40: return null;
     case 0x41: return true;
     case 0x42: return false;
@@ -51,7 +57,6 @@ function plain(reader: Reader, code: number, depth: number): unknown {
     case 0x60: return reader.u16();
     case 0x61: return (reader.u16() << 16) >> 16;
     case 0x70: return reader.u32();
-    case 0x71: return reader.i32();
     case 0x72: return reader.f32();
     case 0x73: return toChar(reader.u32());
     case 0x74: return new Decimal("decimal32", BigInt(reader.u32()));
@@ -63,12 +68,12 @@ function plain(reader: Reader, code: number, depth: number): unknown {
     case 0x94: return new Decimal("decimal128", (reader.u64() << 64n) | reader.u64());
     case 0x98: return uuid(reader.view(16));
     case 0xa0: case 0xb0: return reader.view(reader.size(code));
-    case 0xa1: case 0xa3: return readText(reader, reader.u8());
+    case 0xa3: return readText(reader, reader.u8());
     case 0xb1: case 0xb3: return readText(reader, reader.u32());
     case 0xc0: case 0xd0: return list(reader, code, deeper(depth), plain);
     case 0xc1: case 0xd1: {
       const map = plainMap(reader, code, deeper(depth));
-      return Array.isArray(map) ? withPlainKeys(map) : finish(reader, map);
+      return Array.isArray(map) ? finishMap(reader, withPlainKeys(map)) : finish(reader, map);
     }
     case 0xe0: case 0xf0: return plainArray(reader, code, deeper(depth));
     default: throw malformed(`${hex(code)} is not a format code`);
@@ -76,13 +81,13 @@ function plain(reader: Reader, code: number, depth: number): unknown {
 }
 
 function exact(reader: Reader, code: number, depth: number): unknown {
-  if (code === 0x00) return new Described(readExact(reader, deeper(depth)), readExact(reader, depth + 1));
+  if (code === 0x00) return described(reader, deeper(depth), exact);
   if (code === 0xc0 || code === 0xd0) return list(reader, code, deeper(depth), exact);
   if (code === 0xe0 || code === 0xf0) return array(reader, code, deeper(depth), exact);
   if (code === 0xc1 || code === 0xd1) {
     const entries = exactEntries(reader, code, deeper(depth));
     const isByName = entries.every(([key]) => typeof key === "string");
-    return isByName ? finish(reader, exactRecord(entries, "a map", "string")) : new Map(entries);
+    return isByName ? finish(reader, exactRecord(entries, "a map", "string")) : finishMap(reader, new Map(entries));
   }
   if (code === 0x83) return new Typed("timestamp", reader.i64());
 
@@ -103,6 +108,16 @@ function finish<T extends object>(reader: Reader, container: T): T {
   return reader.freezes ? Object.freeze(container) : container;
 }
 
+/** Freezing leaves a Map's entries open to change. */
+function finishMap(reader: Reader, map: Map<unknown, unknown>): Map<unknown, unknown> {
+  const refuse = { value: refuseChange };
+  return reader.freezes ? Object.defineProperties(map, { set: refuse, delete: refuse, clear: refuse }) : map;
+}
+
+function refuseChange(): never {
+  throw new TypeError("A received message is immutable: change a copy of this Map");
+}
+
 export function readBooleanOctet(reader: Reader): boolean {
   const octet = reader.u8();
   if (octet > 1) throw malformed(`${hex(octet)} is not a boolean`);
@@ -114,10 +129,17 @@ function toChar(point: number): string {
   return String.fromCodePoint(point);
 }
 
+function described(reader: Reader, depth: number, view: View): Described {
+  reader.spendElements(2);
+  return finish(reader, new Described(view(reader, reader.u8(), depth), view(reader, reader.u8(), depth)));
+}
+
 function list(reader: Reader, code: number, depth: number, view: View): unknown[] {
   const outerEnd = reader.end;
   const items: unknown[] = [];
-  for (let left = reader.enter(code); left > 0; left--) items.push(view(reader, reader.u8(), depth));
+  const count = reader.enter(code);
+  reader.spendElements(count);
+  for (let left = count; left > 0; left--) items.push(view(reader, reader.u8(), depth));
   reader.leave(outerEnd);
   return finish(reader, items);
 }
@@ -132,9 +154,7 @@ function array(reader: Reader, code: number, depth: number, view: View): AmqpArr
     descriptors.push(view(reader, reader.u8(), depth));
   }
   const type = typeOfCode(elementCode);
-  // An element's own bytes pay for it and for one descriptor.
-  const paidFor = elementCode < 0xa0 && fixedWidth(elementCode) === 0 ? 0 : 2;
-  reader.spendElements(count * Math.max(0, 1 + descriptors.length - paidFor));
+  reader.spendElements(count * (1 + descriptors.length));
 
   const elements: unknown[] = [];
   for (let left = count; left > 0; left--) elements.push(view(reader, elementCode, depth));
@@ -155,6 +175,7 @@ function plainArray(reader: Reader, code: number, depth: number): readonly unkno
 function enterMap(reader: Reader, code: number): number {
   const count = reader.enter(code);
   if (count % 2 !== 0) throw malformed("a map has a key with no value");
+  reader.spendElements(count);
   return count / 2;
 }
 
@@ -164,14 +185,20 @@ function plainMap(reader: Reader, code: number, depth: number): Record<string, u
   const count = enterMap(reader, code);
   const start = reader.position;
   const record: Record<string, unknown> = {};
+  let signatures = 0;
   let done = 0;
   for (; done < count; done++) {
     const keyCode = reader.u8();
     if ((keyCode & 0xed) !== 0xa1) break; // neither a string nor a symbol
-    const key = readKey(reader, reader.size(keyCode));
-    if (!(key in record)) record[key] = plain(reader, reader.u8(), depth);
-    else if (Object.hasOwn(record, key)) break;
-    else define(record, key, plain(reader, reader.u8(), depth));
+    const size = reader.size(keyCode);
+    const key = readKey(reader, size);
+    // Looking for a duplicate is slow, and needed only after a key with a like size and last byte.
+    const signature = 1 << (size + reader.bytes[reader.position - 1]!);
+    if ((signatures & signature) !== 0 && Object.hasOwn(record, key)) break;
+    signatures |= signature;
+    const value = plain(reader, reader.u8(), depth);
+    if (size === 9 && key === "__proto__") define(record, key, value);
+    else record[key] = value;
   }
   if (done === count) {
     reader.leave(outerEnd);

@@ -2,32 +2,31 @@ import { malformed } from "./faults.js";
 import { fixedWidth, typeOfCode, wrongType } from "./format-codes.js";
 
 const NO_BYTES = new Uint8Array(0);
-/** Elements that take no bytes, such as those of an array of nulls, may outnumber the input's bytes by this many. */
+/** Some elements take no bytes, such as those of an array of nulls, so even a tiny input may hold this many. */
 const FREE_ELEMENTS = 1024;
+/** Beyond this, a value that fits the limit on messages could still exhaust the heap, which no program can catch. */
+const MAX_ELEMENTS = 10_000_000;
 const scratch = new DataView(new ArrayBuffer(8));
 
 /** A cursor over encoded bytes. Every read is checked against {@link end}. */
 export class Reader {
-  bytes: Uint8Array;
-  position: number;
+  bytes: Uint8Array = NO_BYTES;
+  position = 0;
   /** The end of the input, or of the list, map or array that is being read. */
-  end: number;
+  end = 0;
   /** Whether the lists and maps that are read get frozen. */
   freezes = false;
-  private elementsLeft: number;
+  private elementsLeft = 0;
 
   constructor(bytes: Uint8Array = NO_BYTES, start = 0, end = bytes.length) {
-    this.bytes = bytes;
-    this.position = start;
-    this.end = end;
-    this.elementsLeft = end - start + FREE_ELEMENTS;
+    this.reset(bytes, start, end);
   }
 
   reset(bytes: Uint8Array, start = 0, end = bytes.length): void {
     this.bytes = bytes;
     this.position = start;
     this.end = end;
-    this.elementsLeft = end - start + FREE_ELEMENTS;
+    this.elementsLeft = Math.min(2 * (end - start) + FREE_ELEMENTS, MAX_ELEMENTS);
   }
 
   /** Steps over `count` bytes, and returns where they start. */
@@ -123,17 +122,24 @@ export class Reader {
       if (code === 0x00) {
         left++;
       } else {
-        typeOfCode(code);
-        this.advance(code < 0xa0 ? fixedWidth(code) : this.size(code));
+        this.skipAfter(code);
         left--;
       }
     }
   }
 
-  /** Accounts for elements that cost memory but no input. */
+  /** Steps over the rest of a value whose first byte has been read. */
+  skipAfter(code: number): void {
+    if (code === 0x00) return this.skip(2);
+    typeOfCode(code);
+    this.advance(code < 0xa0 ? fixedWidth(code) : this.size(code));
+  }
+
+  /** Accounts for values before they are made, so that memory stays in proportion to the input. */
   spendElements(count: number): void {
     this.elementsLeft -= count;
-    if (this.elementsLeft < 0) throw malformed("arrays declare far more elements than the input has bytes");
+    if (this.elementsLeft < 0)
+      throw malformed(`a value has too many elements: more than its bytes can hold, or over ${MAX_ELEMENTS}`);
   }
 
   private eightBytes(): DataView {

@@ -1,3 +1,4 @@
+import { POOL_BYTES } from "#platform";
 import { malformed, wrongValue } from "./faults.js";
 import { isBytes } from "./native.js";
 import { readExact, readPlain } from "./read-value.js";
@@ -7,15 +8,13 @@ import { Writer } from "./writer.js";
 
 let idleWriter: Writer | undefined;
 
-/** Runs `write` on a writer that nothing else is using, and returns the bytes in a buffer of their own. */
+/** Runs `write` on a writer that nothing else is using, and returns a view of what it wrote. */
 export function encodeWith<T>(write: (writer: Writer, input: T) => void, input: T): Uint8Array {
-  const writer = idleWriter ?? new Writer();
+  const writer = idleWriter ?? new Writer(POOL_BYTES);
   idleWriter = undefined;
   write(writer, input);
-  const bytes = writer.bytes.slice(writer.position - writer.length, writer.position);
-  writer.truncate(0);
   idleWriter = writer;
-  return bytes;
+  return writer.take();
 }
 
 function writeRoot(writer: Writer, value: unknown): void {
@@ -23,7 +22,7 @@ function writeRoot(writer: Writer, value: unknown): void {
 }
 
 /**
- * Encodes one value, which may mix plain and exact parts.
+ * Encodes one value, which may mix plain and exact parts. Like a Buffer, the result may be a view of a larger `buffer`.
  *
  * @example encode({ count: uint(5), tags: ["a", "b"] })
  */

@@ -116,7 +116,10 @@ export function writeRecord(
   const mark = primitive.beginCompound(writer);
   let count = 0;
   for (const key in record) {
-    if (!Object.prototype.hasOwnProperty.call(record, key)) continue;
+    if (!Object.prototype.hasOwnProperty.call(record, key)) {
+      if (key in Object.prototype) continue;
+      throw within(new Unwritable("is inherited, and only an object's own properties are sent"), record, key);
+    }
     const value = record[key];
     if (value === undefined) continue;
     try {

@@ -16,6 +16,7 @@ export class Writer {
   private buffer: ArrayBufferLike = NO_BYTES.buffer;
   private start = 0;
   private limit = 0;
+  private spareDraft: Writer | undefined = undefined;
 
   constructor(private readonly slabBytes = 65536) {}
 
@@ -93,7 +94,8 @@ export class Writer {
    * Until then this writer is unchanged and usable, so encoding can throw, or run user code that encodes too.
    */
   draft(): Writer {
-    const draft = new Writer(this.slabBytes);
+    const draft = this.spareDraft ?? new Writer(this.slabBytes);
+    this.spareDraft = undefined;
     draft.use(this.bytes, this.buffer, this.position, this.position, this.limit);
     this.limit = this.position;
     return draft;
@@ -108,6 +110,7 @@ export class Writer {
     } else {
       this.raw(draft.bytes, draft.start, draft.position);
     }
+    if (draft.bytes.length <= this.slabBytes) this.spareDraft = draft;
   }
 
   private grow(count: number): void {

@@ -1,7 +1,6 @@
 import { wrongValue } from "../codec/faults.js";
 import { isBytes } from "../codec/native.js";
 import type { Typed } from "../codec/typed.js";
-import { DATA } from "./layout.js";
 import type { ExactMessage, Message, MessageInit } from "./message.js";
 import { ORIGIN, Origin, originOf } from "./origin.js";
 import { bodyBytes, bodyJson, bodyText, plainBody } from "./read-body.js";
@@ -15,6 +14,7 @@ import {
   readMap,
 } from "./read-sections.js";
 import { rewrite } from "./rewrite.js";
+import { DATA } from "./section-codes.js";
 
 /** Application properties and bodies up to this size cost less to decode than to put off. */
 const EAGER_BYTES = 1024;
@@ -53,8 +53,10 @@ class ReceivedMessage {
     this.#parsed = parsed;
     const fields = this as Unfinished<Date>;
     copyHeader(origin, fields);
-    if (openMap(origin, "deliveryAnnotations")) this.#defer("deliveryAnnotations");
-    if (openMap(origin, "messageAnnotations")) this.#defer("messageAnnotations");
+    if (origin.messageAnnotationsEnd > origin.headerEnd) {
+      if (openMap(origin, "deliveryAnnotations")) this.#defer("deliveryAnnotations");
+      if (openMap(origin, "messageAnnotations")) this.#defer("messageAnnotations");
+    }
     copyProperties(origin, fields, toDate);
 
     if (origin.applicationPropertiesEnd - origin.propertiesEnd > EAGER_BYTES) {
@@ -70,7 +72,7 @@ class ReceivedMessage {
     else if (isOneView || origin.bodyEnd - origin.bodyStart <= EAGER_BYTES) fields.body = plainBody(origin);
     else this.#defer("body");
 
-    if (origin.streaming !== undefined || openMap(origin, "footer")) this.#defer("footer");
+    if (origin.streaming !== undefined || (origin.footerEnd > 0 && openMap(origin, "footer"))) this.#defer("footer");
     Object.freeze(this);
   }
 
@@ -85,9 +87,10 @@ class ReceivedMessage {
   }
 
   with(changes: MessageInit): Message {
-    const origin = rewrite(this as unknown as Message, this.#origin, changes);
-    const keepsParsed = this.#parsed && (!("body" in changes) || changes.body === this.#parsed.body);
-    return messageFrom(origin, keepsParsed ? this.#parsed : undefined);
+    // A parsed body is not what the bytes hold, so passing it back is a change.
+    const original = this.#parsed ? messageFrom(this.#origin) : (this as unknown as Message);
+    const origin = rewrite(original, this.#origin, changes);
+    return messageFrom(origin, "body" in changes ? undefined : this.#parsed);
   }
 
   text(): string {

@@ -1,5 +1,17 @@
+import { Reader } from "../codec/reader.js";
 import type { StreamBody } from "./body.js";
-import { Layout } from "./layout.js";
+import {
+  DATA,
+  DELIVERY_ANNOTATIONS,
+  FOOTER,
+  HEADER,
+  MESSAGE_ANNOTATIONS,
+  PROPERTIES,
+  VALUE,
+  checkSectionType,
+  outOfOrder,
+  readSectionCode,
+} from "./section-codes.js";
 
 /** The key under which a received message shows its {@link Origin}, to every copy of the library. */
 export const ORIGIN = Symbol.for("linkwire.message");
@@ -8,17 +20,90 @@ export const ORIGIN = Symbol.for("linkwire.message");
 export interface Streaming {
   readonly body: StreamBody;
   /** Where the footer is. One that follows the body is known only once the body has ended. */
-  trailer(): Layout;
+  trailer(): Origin;
 }
 
-/** The bytes behind a received message, which are what gets sent when it is forwarded. */
-export class Origin extends Layout {
+/**
+ * The bytes behind a received message, and where its sections lie. Each of the first five starts where the one before
+ * it ends, and an absent section is empty. Making one checks the order and framing of the sections, not their content.
+ */
+export class Origin {
+  headerEnd = 0;
+  deliveryAnnotationsEnd = 0;
+  messageAnnotationsEnd = 0;
+  propertiesEnd = 0;
+  applicationPropertiesEnd = 0;
+  bodyStart = 0;
+  bodyEnd = 0;
+  /** The descriptor of the body's sections, or 0 if there are none. */
+  bodySection = 0;
+  bodySectionCount = 0;
+  footerStart = 0;
+  footerEnd = 0;
   streaming: Streaming | undefined = undefined;
   /** Delivery annotations end at each hop, unless `with()` put them there for the next one. */
   sendsDeliveryAnnotations = false;
 
-  get trailer(): Layout {
+  private readonly cursor: Reader;
+
+  constructor(readonly bytes: Uint8Array) {
+    const reader = (this.cursor = new Reader(bytes));
+    let previous = 0;
+    while (reader.position < reader.end) {
+      const start = reader.position;
+      const section = readSectionCode(reader);
+      const code = reader.u8();
+      checkSectionType(section, code);
+      reader.skipAfter(code);
+      if (!this.mayFollow(section, previous)) throw outOfOrder(section, previous);
+      this.place(section, start, reader.position);
+      previous = section;
+    }
+  }
+
+  /** The bytes that hold the footer. */
+  get trailer(): Origin {
     return this.streaming?.trailer() ?? this;
+  }
+
+  /** The one reader, set to a range of whole sections. What it reads is frozen, like the message. */
+  reader(start: number, end: number): Reader {
+    const reader = this.cursor;
+    reader.reset(this.bytes, start, end);
+    reader.freezes = true;
+    return reader;
+  }
+
+  /** A reader at the value of the one section in this range, unless the section is absent or null. */
+  open(start: number, end: number): Reader | undefined {
+    if (start === end) return undefined;
+    const reader = this.reader(start, end);
+    readSectionCode(reader);
+    return reader.peek() === 0x40 ? undefined : reader;
+  }
+
+  private mayFollow(section: number, previous: number): boolean {
+    if (section === FOOTER) return this.footerEnd === 0;
+    if (section < DATA) return section > previous;
+    // rhea writes its footer just before the body, so the first body section may follow anything.
+    return this.bodySection === 0 || (section === previous && section !== VALUE);
+  }
+
+  private place(section: number, start: number, end: number): void {
+    if (section === FOOTER) {
+      this.footerStart = start;
+      this.footerEnd = end;
+    } else if (section >= DATA) {
+      if (this.bodySectionCount++ === 0) this.bodyStart = start;
+      this.bodyEnd = end;
+      this.bodySection = section;
+    } else {
+      if (section <= HEADER) this.headerEnd = end;
+      if (section <= DELIVERY_ANNOTATIONS) this.deliveryAnnotationsEnd = end;
+      if (section <= MESSAGE_ANNOTATIONS) this.messageAnnotationsEnd = end;
+      if (section <= PROPERTIES) this.propertiesEnd = end;
+      this.applicationPropertiesEnd = end;
+    }
   }
 }
 

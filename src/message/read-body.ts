@@ -5,30 +5,31 @@ import { readExact, readPlain } from "../codec/read-value.js";
 import type { Reader } from "../codec/reader.js";
 import { AmqpError, amend, invalidArgument } from "../errors/amqp-error.js";
 import { DataBody, SequenceBody, ValueBody, encodeUtf8 } from "./body.js";
-import { DATA, type Layout, SEQUENCE, VALUE, readSectionCode } from "./layout.js";
 import type { Origin } from "./origin.js";
+import { DATA, SEQUENCE, VALUE, readSectionCode } from "./section-codes.js";
 
-function bodyReader(layout: Layout): Reader {
-  return layout.reader(layout.bodyStart, layout.bodyEnd);
+function bodyReader(origin: Origin): Reader {
+  return origin.reader(origin.bodyStart, origin.bodyEnd);
 }
 
 /** The plain view of a body. Several data or amqp-sequence sections are joined. */
-export function plainBody(layout: Layout, reader = bodyReader(layout)): unknown {
-  if (layout.bodySection === DATA) return layout.bodySectionCount > 1 ? joinedData(layout) : readData(reader);
-  if (layout.bodySection === SEQUENCE) {
+export function plainBody(origin: Origin, reader = bodyReader(origin)): unknown {
+  if (origin.bodySection === DATA) return origin.bodySectionCount > 1 ? joinedData(origin) : readData(reader);
+  if (origin.bodySection === SEQUENCE) {
     const items = readSequences(reader, readPlain).flat();
     return reader.freezes ? Object.freeze(items) : items;
   }
-  if (layout.bodySection !== VALUE) return undefined;
+  if (origin.bodySection !== VALUE) return undefined;
   readSectionCode(reader);
   return readPlain(reader);
 }
 
-export function exactBody(layout: Layout): unknown {
-  const reader = bodyReader(layout);
-  if (layout.bodySection === SEQUENCE) return new SequenceBody(readSequences(reader, readExact));
-  if (layout.bodySection === DATA) {
-    const sections = Array.from({ length: layout.bodySectionCount }, () => readData(reader));
+export function exactBody(origin: Origin): unknown {
+  const reader = bodyReader(origin);
+  if (origin.bodySection === SEQUENCE) return new SequenceBody(readSequences(reader, readExact));
+  if (origin.bodySection === DATA) {
+    reader.spendElements(origin.bodySectionCount);
+    const sections = Array.from({ length: origin.bodySectionCount }, () => readData(reader));
     return sections.length > 1 ? new DataBody(sections) : sections[0];
   }
   readSectionCode(reader);
@@ -46,15 +47,15 @@ function readData(reader: Reader): Uint8Array {
   return reader.view(dataLength(reader));
 }
 
-function joinedData(layout: Layout): Uint8Array {
+function joinedData(origin: Origin): Uint8Array {
   let total = 0;
-  for (const reader = bodyReader(layout); reader.position < reader.end;) {
+  for (const reader = bodyReader(origin); reader.position < reader.end;) {
     const length = dataLength(reader);
     reader.advance(length);
     total += length;
   }
   const joined = new Uint8Array(total);
-  for (let at = 0, reader = bodyReader(layout); at < total;) {
+  for (let at = 0, reader = bodyReader(origin); at < total;) {
     const section = readData(reader);
     joined.set(section, at);
     at += section.length;
@@ -66,6 +67,7 @@ function readSequences(reader: Reader, read: (reader: Reader) => unknown): unkno
   const sections: unknown[][] = [];
   while (reader.position < reader.end) {
     readSectionCode(reader);
+    reader.spendElements(1);
     sections.push((read(reader) as unknown[] | null) ?? []);
   }
   return sections;

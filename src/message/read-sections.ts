@@ -2,7 +2,6 @@ import { readRecord } from "../codec/read-value.js";
 import { Reader } from "../codec/reader.js";
 import type { Typed } from "../codec/typed.js";
 import { type Header, type Properties, readHeaderFields, readPropertiesFields } from "./fixed-sections.generated.js";
-import type { Layout } from "./layout.js";
 import type { ExactMessage, MessageFields } from "./message.js";
 import type { Origin } from "./origin.js";
 import { exactBody } from "./read-body.js";
@@ -43,8 +42,8 @@ export function readMap(
   return reader && readRecord(reader, section, section === "applicationProperties" ? "string" : "symbol", view);
 }
 
-export function copyHeader<Time>(layout: Layout, target: Unfinished<Time>): void {
-  const reader = layout.open(0, layout.headerEnd);
+export function copyHeader<Time>(origin: Origin, target: Unfinished<Time>): void {
+  const reader = origin.open(0, origin.headerEnd);
   const header: Header = reader ? readHeaderFields(reader) : DEFAULT_HEADER;
   target.durable = header.durable;
   target.priority = header.priority;
@@ -55,11 +54,11 @@ export function copyHeader<Time>(layout: Layout, target: Unfinished<Time>): void
 
 // Spelled out, because a store under a computed name costs several times as much.
 export function copyProperties<Time>(
-  layout: Layout,
+  origin: Origin,
   target: Unfinished<Time>,
   toTime: (timestamp: Typed<"timestamp">) => Time,
 ): void {
-  const reader = layout.open(layout.messageAnnotationsEnd, layout.propertiesEnd);
+  const reader = origin.open(origin.messageAnnotationsEnd, origin.propertiesEnd);
   if (reader === undefined) return;
   const from: Properties = readPropertiesFields(reader);
   if (from.messageId !== undefined) target.messageId = from.messageId;

@@ -4,9 +4,9 @@ import { AmqpError } from "../errors/amqp-error.js";
 import { StreamBody } from "./body.js";
 import { ChunkReader } from "./chunk-reader.js";
 import { messageFrom } from "./decode.js";
-import { DATA, FOOTER, Layout, VALUE, checkSectionType, isBodySection, outOfOrder, readSectionCode } from "./layout.js";
 import type { Message } from "./message.js";
 import { Origin } from "./origin.js";
+import { DATA, FOOTER, VALUE, checkSectionType, isBodySection, outOfOrder, readSectionCode } from "./section-codes.js";
 
 const SLAB_BYTES = 512;
 
@@ -23,7 +23,7 @@ export async function readStreamed(
     const kept = new Writer(SLAB_BYTES);
     const bodySection = await keepHead(source, kept);
     const origin = new Origin(kept.take());
-    let trailer: Layout = origin;
+    let trailer: Origin = origin;
 
     async function* pieces(): AsyncGenerator<Uint8Array> {
       try {
@@ -31,7 +31,7 @@ export async function readStreamed(
         if (next === undefined) return;
         if (next !== FOOTER || origin.footerEnd > 0) throw outOfOrder(next, bodySection!);
         await source.copyValue(kept);
-        const footer = new Layout(kept.take());
+        const footer = new Origin(kept.take());
         const surplus = await nextSection(source, kept);
         if (surplus !== undefined) throw outOfOrder(surplus, FOOTER);
         trailer = footer;

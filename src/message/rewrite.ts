@@ -1,16 +1,16 @@
 // What `message.with()` does: it copies the bytes of everything that does not change.
 import { define, hasWireKeys, rememberKeys, wireEntries } from "../codec/map-keys.js";
-import { isRecord } from "../codec/native.js";
+import { isDate, isRecord } from "../codec/native.js";
 import type { Reader } from "../codec/reader.js";
 import { encodeWith } from "../codec/standalone.js";
 import { beginCompound, endCompound, writeDescriptor } from "../codec/write-primitives.js";
 import type { Writer } from "../codec/writer.js";
 import { isBody } from "./body.js";
 import { HEADER_FIELDS, PROPERTIES_FIELDS, writeHeader, writeProperties } from "./fixed-sections.generated.js";
-import { HEADER, Layout, PROPERTIES } from "./layout.js";
 import type { Message, MessageInit } from "./message.js";
 import { Origin } from "./origin.js";
 import { type MapSection, readMap } from "./read-sections.js";
+import { HEADER, PROPERTIES } from "./section-codes.js";
 import { checkFields, impliedContentType, writeBody, writeMapSection } from "./write-sections.js";
 
 type Field = keyof MessageInit;
@@ -27,8 +27,8 @@ export function rewrite(message: Message, origin: Origin, requested: MessageInit
 
   const copy = new Origin(
     encodeWith((writer) => {
-      const rewriteMap = (section: MapSection, layout: Layout, start: number, end: number): void => {
-        if (!(section in changes)) return writer.raw(layout.bytes, start, end);
+      const rewriteMap = (section: MapSection, from: Origin, start: number, end: number): void => {
+        if (!(section in changes)) return writer.raw(from.bytes, start, end);
         writeMapSection(writer, section, keepingTypes(message, origin, section, changes[section]));
       };
       rewriteList(writer, HEADER, origin, 0, origin.headerEnd, changes);
@@ -65,11 +65,16 @@ function realChanges(message: Message, requested: MessageInit): MessageInit {
 function shows(message: Message, field: Field, item: unknown): boolean {
   try {
     // The priority that a message shows may be only the default.
-    return field !== "priority" && Object.is(message[field], item);
+    return field !== "priority" && isUnchanged(message[field], item);
   } catch {
     // A section that cannot be decoded can still be replaced.
     return false;
   }
+}
+
+/** A Date can be changed in place, and loses nothing by being written again unless it is out of range. */
+function isUnchanged(shown: unknown, given: unknown): boolean {
+  return Object.is(shown, given) && !(isDate(given) && !Number.isNaN(given.getTime()));
 }
 
 /** Gives back their exact types to the entries that were copied from the plain view. */
@@ -86,7 +91,7 @@ function keepingTypes(message: Message, origin: Origin, section: MapSection, ent
 
   const kept = {};
   for (const [key, item] of Object.entries(entries)) {
-    define(kept, key, Object.hasOwn(plain, key) && Object.is(plain[key], item) ? exact[key] : item);
+    define(kept, key, Object.hasOwn(plain, key) && isUnchanged(plain[key], item) ? exact[key] : item);
   }
   if (hasWireKeys(exact)) {
     const keys = wireEntries(exact, "string").map(([key]) => key);
@@ -107,7 +112,7 @@ function rewriteList(
   const names: readonly Field[] = section === HEADER ? HEADER_FIELDS : PROPERTIES_FIELDS;
   if (!names.some((name) => name in changes)) return writer.raw(origin.bytes, start, end);
 
-  const written = new Layout(encodeWith<MessageInit>(section === HEADER ? writeHeader : writeProperties, changes));
+  const written = new Origin(encodeWith<MessageInit>(section === HEADER ? writeHeader : writeProperties, changes));
   const changed = encodedFields(written.open(0, written.bytes.length));
   const fields = encodedFields(origin.open(start, end));
   names.forEach((name, index) => (fields[index] = (name in changes ? changed : fields)[index] ?? NULL));

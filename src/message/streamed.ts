@@ -5,12 +5,12 @@ import { writeBinaryHeader, writeDescriptor } from "../codec/write-primitives.js
 import type { Writer } from "../codec/writer.js";
 import { StreamBody, isBody } from "./body.js";
 import { forwardHead, writeHead } from "./encode.js";
-import { DATA } from "./layout.js";
 import type { MessageInit } from "./message.js";
 import { originOf } from "./origin.js";
 import { checkFields, writeMapSection } from "./write-sections.js";
 
 export { readStreamed } from "./read-streamed.js";
+import { DATA } from "./section-codes.js";
 
 /** What `stream()` takes. Node's readable streams are async iterables. */
 export type StreamSource = AsyncIterable<Uint8Array> | Iterable<Uint8Array> | WebStream;

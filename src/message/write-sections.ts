@@ -10,6 +10,8 @@ import type { Writer } from "../codec/writer.js";
 import { invalidArgument } from "../errors/amqp-error.js";
 import { isBody } from "./body.js";
 import { HEADER_FIELDS, PROPERTIES_FIELDS } from "./fixed-sections.generated.js";
+import type { MessageInit } from "./message.js";
+import { MAP_SECTIONS, type MapSection } from "./read-sections.js";
 import {
   APPLICATION_PROPERTIES,
   DATA,
@@ -18,9 +20,7 @@ import {
   MESSAGE_ANNOTATIONS,
   SEQUENCE,
   VALUE,
-} from "./layout.js";
-import type { MessageInit } from "./message.js";
-import { MAP_SECTIONS, type MapSection } from "./read-sections.js";
+} from "./section-codes.js";
 
 const FIELDS: ReadonlySet<string> = new Set([...HEADER_FIELDS, ...PROPERTIES_FIELDS, ...MAP_SECTIONS, "body"]);
 const MAP_DESCRIPTORS = {

@@ -1,5 +1,8 @@
 // The portable twin of node.ts, which documents each function.
 
+// A browser cannot stop a shared buffer from being moved to a worker.
+export const POOL_BYTES = 0;
+
 export function allocate(size: number): Uint8Array {
   return new Uint8Array(size);
 }

@@ -1,6 +1,14 @@
+import { markAsUntransferable } from "node:worker_threads";
+
+/** Small encoded results share buffers of this size, as Buffers do: one of their own would cost more than encoding. */
+export const POOL_BYTES = 8192;
+
 /** Memory that the caller overwrites before anyone reads it. Skipping the zero fill matters for large messages. */
 export function allocate(size: number): Uint8Array {
-  return new Uint8Array(Buffer.allocUnsafeSlow(size).buffer, 0, size);
+  const { buffer } = Buffer.allocUnsafeSlow(size);
+  // Moving one view's buffer to a worker would empty all the other views of it.
+  markAsUntransferable(buffer);
+  return new Uint8Array(buffer, 0, size);
 }
 
 const resolved = Promise.resolve();

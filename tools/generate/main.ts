@@ -1,9 +1,11 @@
 // Writes the *.generated.ts files. It runs before every build.
 import { mkdirSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
+import { emitAsciiReaders } from "./ascii.js";
 import { modules } from "./composites.js";
 import { emitModule } from "./emit.js";
 
+writeFileSync("src/codec/ascii.generated.ts", emitAsciiReaders());
 for (const module of modules) {
   mkdirSync(dirname(module.path), { recursive: true });
   writeFileSync(module.path, emitModule(module));
