@@ -305,3 +305,8 @@ t.test("moving one result's buffer to a worker does not empty the others", async
   }
   t.strictSame([decode(kept), decode(encode("next"))], ["kept", "next"]);
 });
+
+t.test("keys that share a slot in the key cache stay distinct", async (t) => {
+  const value = { "a1-z": 1, "a2-z": 2, "a3-z": { "a1-z": 3, "a2-z": 4 } };
+  t.strictSame(decode(encode([value, value])), [value, value]);
+});

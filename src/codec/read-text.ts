@@ -30,9 +30,7 @@ export function readKey(reader: Reader, count: number): string {
   if (count > SHORT_BYTES || count === 0) return readText(reader, count);
   const start = reader.advance(count);
   const bytes = reader.bytes;
-  let hash = count;
-  for (let index = 0; index < count; index++) hash = (Math.imul(hash, 31) + bytes[start + index]!) | 0;
-
+  const hash = 7 * count + 31 * bytes[start]! + 67 * bytes[start + (count >> 1)]! + bytes[start + count - 1]!;
   const slot = hash & (KEY_SLOTS - 1);
   const known = slot * (SHORT_BYTES + 1);
   if (keyBytes[known] === count) {

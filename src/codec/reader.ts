@@ -122,17 +122,11 @@ export class Reader {
       if (code === 0x00) {
         left++;
       } else {
-        this.skipAfter(code);
+        typeOfCode(code);
+        this.advance(code < 0xa0 ? fixedWidth(code) : this.size(code));
         left--;
       }
     }
-  }
-
-  /** Steps over the rest of a value whose first byte has been read. */
-  skipAfter(code: number): void {
-    if (code === 0x00) return this.skip(2);
-    typeOfCode(code);
-    this.advance(code < 0xa0 ? fixedWidth(code) : this.size(code));
   }
 
   /** Accounts for values before they are made, so that memory stays in proportion to the input. */

@@ -1,5 +1,6 @@
 import { wrongValue } from "../codec/faults.js";
 import { isBytes } from "../codec/native.js";
+import { readRecord } from "../codec/read-value.js";
 import type { Typed } from "../codec/typed.js";
 import type { ExactMessage, Message, MessageInit } from "./message.js";
 import { ORIGIN, Origin, originOf } from "./origin.js";
@@ -62,8 +63,8 @@ class ReceivedMessage {
     if (origin.applicationPropertiesEnd - origin.propertiesEnd > EAGER_BYTES) {
       this.#defer("applicationProperties");
     } else {
-      const properties = readMap(origin, "applicationProperties", "plain");
-      if (properties !== undefined) fields.applicationProperties = properties;
+      const reader = origin.open(origin.propertiesEnd, origin.applicationPropertiesEnd);
+      if (reader) fields.applicationProperties = readRecord(reader, "applicationProperties", "string", "plain");
     }
 
     const isOneView = origin.bodySection === DATA && origin.bodySectionCount === 1;

@@ -11,6 +11,7 @@ import {
   checkSectionType,
   outOfOrder,
   readSectionCode,
+  smallSectionEnd,
 } from "./section-codes.js";
 
 /** The key under which a received message shows its {@link Origin}, to every copy of the library. */
@@ -47,17 +48,15 @@ export class Origin {
   private readonly cursor: Reader;
 
   constructor(readonly bytes: Uint8Array) {
-    const reader = (this.cursor = new Reader(bytes));
-    let previous = 0;
-    while (reader.position < reader.end) {
-      const start = reader.position;
-      const section = readSectionCode(reader);
-      const code = reader.u8();
-      checkSectionType(section, code);
-      reader.skipAfter(code);
+    this.cursor = new Reader(bytes);
+    for (let start = 0, previous = 0; start < bytes.length;) {
+      let end = smallSectionEnd(bytes, start);
+      const section = end > 0 ? bytes[start + 2]! : this.skipSection(start);
+      if (end === 0) end = this.cursor.position;
       if (!this.mayFollow(section, previous)) throw outOfOrder(section, previous);
-      this.place(section, start, reader.position);
+      this.place(section, start, end);
       previous = section;
+      start = end;
     }
   }
 
@@ -78,8 +77,18 @@ export class Origin {
   open(start: number, end: number): Reader | undefined {
     if (start === end) return undefined;
     const reader = this.reader(start, end);
-    readSectionCode(reader);
-    return reader.peek() === 0x40 ? undefined : reader;
+    if (this.bytes[start + 1] === 0x53) reader.position = start + 3;
+    else readSectionCode(reader);
+    return this.bytes[reader.position] === 0x40 ? undefined : reader;
+  }
+
+  private skipSection(start: number): number {
+    const reader = this.cursor;
+    reader.position = start;
+    const section = readSectionCode(reader);
+    checkSectionType(section, reader.peek());
+    reader.skip();
+    return section;
   }
 
   private mayFollow(section: number, previous: number): boolean {
