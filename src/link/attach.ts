@@ -1,4 +1,4 @@
-import type { AmqpError } from "../errors/amqp-error.js";
+import { AmqpError } from "../errors/amqp-error.js";
 import type { Coordinator, Source, Target } from "../message/terminus.js";
 import type { ReceivingEnd, SendingEnd } from "./link.js";
 import type { Remote } from "./remote.js";
@@ -24,6 +24,8 @@ interface Request<R extends Role, OtherEnd> {
   readonly terms: LinkTerms;
   /** Undefined when a handle in this process asks. */
   readonly remote: Remote | undefined;
+  /** The asker has left, so the answer no longer matters. */
+  readonly withdrawn: boolean;
   /** Joins the asker to `end`. If the asker has left meanwhile, `end` is joined and closed at once. */
   accept(end: OtherEnd, answer?: Partial<LinkTerms>): void;
   refuse(error: AmqpError): void;
@@ -43,3 +45,8 @@ export const RESUME_CAPABILITY = "linkwire:resume";
 
 /** A link that lists this carries streams, so the usual limit on a message's size is not announced to it. */
 export const STREAM_CAPABILITY = "linkwire:stream";
+
+/** The error for refusing an attach. */
+export function refusal(condition: string, description: string): AmqpError {
+  return new AmqpError("link-refused", `The link was refused: ${description}`, { condition, description });
+}

@@ -1,3 +1,4 @@
+/* eslint-disable no-restricted-syntax -- The link layer only carries this to applications, and awaits none of it. */
 import type { AmqpError, ErrorCondition } from "../errors/amqp-error.js";
 
 /** A TLS certificate that a trusted authority signed. The fields are those of Node's `getPeerCertificate()`. */

@@ -1,0 +1,69 @@
+import type { Assembly } from "../link/assembly.js";
+import type { Chained } from "../link/chain.js";
+import { Delivery, type Guarantee } from "../link/delivery.js";
+import type { Scheduler } from "../link/scheduler.js";
+import type { DeliveryState } from "../message/delivery-state.js";
+import { receivedPosition } from "../message/sections.js";
+import type { Session, Unsettled } from "./session.js";
+import { NO_ID } from "./transmission.js";
+
+export interface ArrivalOwner {
+  onReceiverChange(arrival: Arrival): void;
+  onDisposition(arrival: Arrival, state: DeliveryState | undefined, settled: boolean): void;
+}
+
+/** A delivery that came, or is coming, from the wire. */
+export class Arrival extends Delivery implements Unsettled, Chained<Arrival> {
+  readonly #owner: ArrivalOwner;
+  previous: Arrival | undefined = undefined;
+  next: Arrival | undefined = undefined;
+  id = NO_ID;
+  /** The delivery-tag, a character for each byte. Only a resumable link needs it. */
+  tag: string | undefined = undefined;
+  /** The state that the sender was last told. */
+  reported: DeliveryState | undefined = undefined;
+  /** The frames so far, until the last has come. */
+  assembly: Assembly | undefined = undefined;
+  /** For a stream: the session whose window it holds shut, and by how much. */
+  pacing: { readonly session: Session; heldBytes: number } | undefined = undefined;
+
+  constructor(scheduler: Scheduler, owner: ArrivalOwner, payload: Uint8Array, guarantee: Guarantee) {
+    super(scheduler, payload, guarantee);
+    this.#owner = owner;
+  }
+
+  override run(): void {
+    this.pace();
+    this.#owner.onReceiverChange(this);
+  }
+
+  onDisposition(state: DeliveryState | undefined, settled: boolean): void {
+    this.#owner.onDisposition(this, state, settled);
+  }
+
+  /** Tells the session how many streamed bytes are still unread. */
+  pace(): void {
+    if (this.pacing === undefined) return;
+    const change = this.chunks!.heldBytes - this.pacing.heldBytes;
+    this.pacing.heldBytes += change;
+    this.pacing.session.holdStreamed(change);
+  }
+
+  /** What has come of the payload. */
+  bytesSoFar(): Uint8Array {
+    return this.assembly?.bytes() ?? this.payload;
+  }
+
+  /** Our entry in the unsettled map: the outcome, or else how much need not be sent again (section 3.4.1). */
+  resumableState(): DeliveryState {
+    return this.state ?? { kind: "received", ...receivedPosition(this.bytesSoFar()) };
+  }
+}
+
+export function tagText(tag: Uint8Array): string {
+  return String.fromCharCode.apply(undefined, tag as unknown as number[]);
+}
+
+export function tagBytes(text: string): Uint8Array {
+  return Uint8Array.from(text, (character) => character.charCodeAt(0));
+}

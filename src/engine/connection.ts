@@ -1,0 +1,343 @@
+import { Reader } from "../codec/reader.js";
+import { AmqpError, type ErrorCondition, amend, messageOf } from "../errors/amqp-error.js";
+import type { Scheduler } from "../link/scheduler.js";
+import type { Attachment } from "./attachment.js";
+import { Channels } from "./channels.js";
+import { abridged, conditionOf, peerError, violation } from "./conditions.js";
+import { FrameReader } from "./frame-reader.js";
+import { AMQP_FRAME, AMQP_HEADER, MIN_MAX_FRAME_BYTES, SASL_HEADER, sameBytes } from "./framing.js";
+import { SaslExchange, type Side, headerMismatch } from "./handshake.js";
+import { Heartbeat } from "./heartbeat.js";
+import { type ByteSink, Output } from "./output.js";
+import {
+  type Close,
+  type Open,
+  type OpenInit,
+  type SaslFrame,
+  readPerformative,
+  writeClose,
+  writeOpen,
+} from "./performatives.generated.js";
+import type { Session, SessionOptions } from "./session.js";
+import { CONNECTION, type ConnectionEvent, type ConnectionState, StateMachine } from "./states.js";
+import { Turns } from "./turns.js";
+import type { WriterPool } from "./writer-pool.js";
+
+/** What a peer may pipeline while it waits for our answer to its login or open. */
+const MAX_BACKLOG_BYTES = 1024 * 1024;
+/** Heartbeats more frequent than this would keep a process busy with nothing else. */
+const MIN_PEER_IDLE_MS = 20;
+
+/** What the engine needs from the code that owns the socket. */
+export interface ConnectionHost extends ByteSink {
+  /** Answer with `sendSasl`; a client answers a good outcome with `open`. Input waits until then. */
+  onSasl(frame: SaslFrame): void;
+  /** A server answers with `open` or `close`. Input waits until then. */
+  onOpen(remote: Open): void;
+  /** The peer asks for a link. Answer with `accept` or `refuse` on the attachment. */
+  onAttach(attachment: Attachment): void;
+  /** The connection carries no more sessions. Called once. */
+  onEnd(error: AmqpError | undefined): void;
+  /** Nothing more will be written or read. Called once, after `onEnd`. */
+  onFinish(): void;
+}
+
+export interface ConnectionOptions {
+  readonly side: Side;
+  readonly containerId: string;
+  readonly maxFrameBytes: number;
+  readonly channelMax: number;
+  /** How long the peer may be silent; zero for ever. Half of it is announced, as section 2.4.5 advises. */
+  readonly idleTimeoutMs: number;
+  /** What a server offers to a client that starts with SASL. */
+  readonly mechanisms?: readonly string[];
+  readonly session?: SessionOptions;
+}
+
+export type OpenFields = Omit<OpenInit, "containerId" | "maxFrameSize" | "channelMax" | "idleTimeOut">;
+
+/** One AMQP connection, free of I/O: bytes and the time go in; bytes, calls and the next deadline come out. */
+export class Connection {
+  readonly #options: ConnectionOptions;
+  readonly #scheduler: Scheduler;
+  readonly #host: ConnectionHost;
+  readonly #machine = new StateMachine<ConnectionState, ConnectionEvent>(CONNECTION, "START");
+  readonly #frames: FrameReader;
+  readonly #reader = new Reader();
+  readonly #output: Output;
+  readonly #turns: Turns;
+  readonly #channels: Channels;
+  readonly #heartbeat: Heartbeat;
+  #sasl: SaslExchange | undefined = undefined;
+  #expects: "header" | "sasl" | "frame" = "header";
+  #reading = false;
+  #closed = false;
+  #finished = false;
+  remote: Open | undefined = undefined;
+
+  constructor(scheduler: Scheduler, pool: WriterPool, host: ConnectionHost, options: ConnectionOptions) {
+    this.#options = options;
+    this.#scheduler = scheduler;
+    this.#host = host;
+    this.#frames = new FrameReader(options.maxFrameBytes);
+    this.#heartbeat = new Heartbeat(options.idleTimeoutMs);
+    this.#output = new Output(scheduler, pool, { write: (chunks) => this.#write(chunks) });
+    this.#turns = new Turns(scheduler, this.#output);
+    this.#channels = new Channels(options.channelMax, {
+      scheduler,
+      output: this.#output,
+      turns: this.#turns,
+      maxFrameBytes: options.maxFrameBytes,
+      options: options.session ?? {},
+      onAttach: (attachment) => host.onAttach(attachment),
+    });
+  }
+
+  get closed(): boolean {
+    return this.#closed;
+  }
+
+  /** How many links hold a handle, on all sessions. */
+  get linkCount(): number {
+    return this.#channels.linkCount;
+  }
+
+  /** A client calls this, instead of `open`, to log in first. */
+  startSasl(): void {
+    this.#sasl = new SaslExchange("client", this.#output);
+    this.#output.raw(SASL_HEADER);
+  }
+
+  sendSasl(frame: SaslFrame): void {
+    if (this.#closed) return;
+    this.#sasl!.send(frame);
+    if (this.#sasl!.done) this.#expects = "header";
+    this.#read();
+  }
+
+  /** A client may begin sessions straight after this, without waiting for the answer (section 2.4.2). */
+  open(fields: OpenFields = {}): void {
+    if (this.#closed) return;
+    if (this.#machine.advance("S:header")) this.#output.raw(AMQP_HEADER);
+    this.#sendOpen(fields);
+    this.#read();
+  }
+
+  begin(): Session {
+    return this.#channels.begin();
+  }
+
+  /** Closes the connection, telling the peer the error's condition if it has one. */
+  close(error?: AmqpError): void {
+    if (this.#closed) return;
+    if (this.#machine.state !== "HDR_SENT" && this.#machine.allows("S:open")) this.#sendOpen({});
+    const spoken = this.#machine.advance(error?.condition === undefined ? "S:close" : "S:close(error)");
+    if (spoken) this.#sendClose(conditionOf(error));
+    this.#end(error);
+    if (spoken) this.#read();
+    else this.#finish();
+  }
+
+  receive(bytes: Uint8Array): void {
+    if (this.#finished) return;
+    this.#heartbeat.heard = true;
+    this.#frames.feed(bytes);
+    this.#read();
+    if (this.#frames.backlogBytes > MAX_BACKLOG_BYTES) {
+      this.#fail(violation("amqp:resource-limit-exceeded", "too much was sent before the connection was open"));
+    }
+  }
+
+  /** The sink has room again. */
+  writable(): void {
+    this.#output.congested = false;
+    this.#scheduler.defer(this.#turns);
+  }
+
+  /** The transport is gone. */
+  disconnect(error: AmqpError): void {
+    if (this.#finished) return;
+    this.#finished = true;
+    this.#end(error);
+    this.#host.onFinish();
+  }
+
+  /** Call this once the peer's open has arrived, and again at each time that it returns. */
+  tick(now: number): number {
+    if (this.#closed) return Infinity;
+    const verdict = this.#heartbeat.check(now);
+    if (verdict === "beat-is-due" && this.#machine.state === "OPENED") this.#output.emptyFrame();
+    if (verdict !== "peer-is-silent") return now + this.#heartbeat.intervalMs;
+    const description = `nothing was received for ${this.#options.idleTimeoutMs} ms`;
+    const details = { condition: "amqp:resource-limit-exceeded", description, retryable: true };
+    this.close(new AmqpError("connection-lost", `The peer went silent: ${description}`, details));
+    this.#finish();
+    return Infinity;
+  }
+
+  #write(chunks: readonly Uint8Array[]): boolean {
+    this.#heartbeat.spoke = true;
+    return this.#finished || this.#host.write(chunks);
+  }
+
+  /** Whether the next move is the host's. */
+  #awaitsHost(): boolean {
+    if (this.#expects === "sasl") return this.#sasl!.ourTurn;
+    const { state } = this.#machine;
+    return (
+      state === "OPEN_RCVD" || (state === "START" && this.#options.side === "client" && this.#sasl?.done !== false)
+    );
+  }
+
+  #read(): void {
+    if (this.#reading) return;
+    this.#reading = true;
+    try {
+      while (!this.#finished && !this.#awaitsHost() && this.#readOne());
+    } catch (fault) {
+      this.#fail(fault);
+    }
+    this.#reading = false;
+  }
+
+  #readOne(): boolean {
+    if (this.#expects === "header") {
+      const header = this.#frames.nextProtocolHeader();
+      if (header !== undefined) this.#onHeader(header);
+      return header !== undefined;
+    }
+    if (!this.#frames.nextFrame()) return false;
+    if (this.#expects === "frame") this.#onFrame();
+    else this.#onSaslFrame(this.#sasl!);
+    return true;
+  }
+
+  #onHeader(header: Uint8Array): void {
+    const { side, mechanisms } = this.#options;
+    const offersSasl = side === "server" && this.#sasl === undefined && mechanisms !== undefined;
+    const expected = this.#sasl?.done === false || (offersSasl && header[4] === 3) ? SASL_HEADER : AMQP_HEADER;
+    // A server answers even a header that it cannot use, so that the client learns what it could (section 2.2).
+    if (side === "server") this.#output.raw(expected);
+    if (!sameBytes(header, expected)) throw headerMismatch(header, expected);
+    if (expected === AMQP_HEADER) {
+      this.#machine.advance("R:header");
+      this.#machine.advance("S:header");
+      this.#expects = "frame";
+      return;
+    }
+    this.#expects = "sasl";
+    if (!offersSasl) return;
+    this.#sasl = new SaslExchange("server", this.#output);
+    this.#sasl.send({ kind: "sasl-mechanisms", saslServerMechanisms: mechanisms });
+  }
+
+  #onSaslFrame(sasl: SaslExchange): void {
+    const frame = sasl.read(this.#frames, this.#reader);
+    if (sasl.done) this.#expects = "header";
+    this.#host.onSasl(frame);
+  }
+
+  #onFrame(): void {
+    const { type, channel, bytes, start, end } = this.#frames;
+    if (type !== AMQP_FRAME) throw violation("amqp:connection:framing-error", `unexpected frame type ${type}`);
+    if (channel > this.#options.channelMax) {
+      throw violation("amqp:connection:framing-error", `channel ${channel} exceeds ${this.#options.channelMax}`);
+    }
+    if (start === end) return;
+    const reader = this.#reader;
+    reader.reset(bytes, start, end);
+    const frame = readPerformative(reader);
+    if (frame.kind === "open") this.#onOpen(frame, channel);
+    else if (frame.kind === "close") this.#onClose(frame);
+    else if (this.#machine.state === "OPENED") this.#channels.onFrame(channel, frame, bytes, reader.position, end);
+    else if (!this.#closed) throw violation("amqp:illegal-state", `${frame.kind} came before open`);
+  }
+
+  #onOpen(open: Open, channel: number): void {
+    const legal = this.#machine.advance("R:open");
+    if (this.#closed) return;
+    if (!legal) throw violation("amqp:illegal-state", "a second open");
+    if (channel !== 0) throw violation("amqp:connection:framing-error", `open came on channel ${channel}`);
+    if (open.maxFrameSize < MIN_MAX_FRAME_BYTES) {
+      throw violation("amqp:invalid-field", `max-frame-size ${open.maxFrameSize} is below ${MIN_MAX_FRAME_BYTES}`);
+    }
+    const idleMs = open.idleTimeOut ?? 0;
+    if (idleMs > 0 && idleMs < MIN_PEER_IDLE_MS) {
+      throw violation("amqp:invalid-field", `idle-time-out ${idleMs} is below the supported ${MIN_PEER_IDLE_MS} ms`);
+    }
+    this.remote = open;
+    this.#output.maxFrameBytes = open.maxFrameSize;
+    this.#output.transferFrameBytes = Math.min(open.maxFrameSize, this.#options.maxFrameBytes);
+    this.#channels.limitTo(open.channelMax);
+    this.#heartbeat.promise(idleMs);
+    this.#host.onOpen(open);
+  }
+
+  #onClose(close: Close): void {
+    const legal = this.#machine.advance("R:close");
+    if (this.#machine.state === "CLOSE_RCVD") {
+      this.#machine.advance("S:close");
+      this.#sendClose(undefined);
+    }
+    // Some servers refuse a connection with a close alone, whose reason is worth more than a complaint about order.
+    if (!legal && close.error === undefined && !this.#closed) {
+      throw violation("amqp:illegal-state", "close came before open");
+    }
+    const error = peerError("connection-closed", "The peer closed the connection", close.error);
+    if (legal) this.#end(error);
+    else this.close(error);
+    this.#finish();
+  }
+
+  #sendOpen(fields: OpenFields): void {
+    const { containerId, maxFrameBytes, channelMax, idleTimeoutMs } = this.#options;
+    const idleTimeOut = idleTimeoutMs > 0 ? Math.ceil(idleTimeoutMs / 2) : undefined;
+    // An open with properties can pass 512 bytes. Peers take that, as we do.
+    const limit = this.#output.maxFrameBytes;
+    if (this.remote === undefined) this.#output.maxFrameBytes = maxFrameBytes;
+    try {
+      this.#output.frame(0, writeOpen, {
+        ...fields,
+        containerId,
+        maxFrameSize: maxFrameBytes,
+        channelMax,
+        idleTimeOut,
+      });
+    } finally {
+      this.#output.maxFrameBytes = limit;
+    }
+    this.#machine.advance("S:open");
+  }
+
+  #sendClose(error: ErrorCondition | undefined): void {
+    if (!this.#output.tryFrame(0, writeClose, { error })) this.#output.frame(0, writeClose, { error: abridged(error) });
+  }
+
+  #fail(fault: unknown): void {
+    this.close(asFailure(fault));
+    // After a fault in the stream itself, the peer's close may never be found in it.
+    this.#finish();
+  }
+
+  #end(error: AmqpError | undefined): void {
+    if (this.#closed) return;
+    this.#closed = true;
+    this.#channels.abandon(error ?? new AmqpError("closed", "The connection was closed"));
+    this.#host.onEnd(error);
+  }
+
+  #finish(): void {
+    if (this.#finished) return;
+    this.#output.run();
+    this.#finished = true;
+    this.#host.onFinish();
+  }
+}
+
+function asFailure(fault: unknown): AmqpError {
+  if (fault instanceof AmqpError) return fault.code === "decode-error" ? amend(fault, {}, "protocol-error") : fault;
+  return new AmqpError("protocol-error", `Internal error: ${messageOf(fault)}`, {
+    condition: "amqp:internal-error",
+    cause: fault,
+  });
+}

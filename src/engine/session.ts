@@ -1,0 +1,248 @@
+import { AmqpError, type ErrorCondition } from "../errors/amqp-error.js";
+import type { Role } from "../link/attach.js";
+import type { Scheduler } from "../link/scheduler.js";
+import type { DeliveryState } from "../message/delivery-state.js";
+import type { Attachment, Detachment } from "./attachment.js";
+import { abridged, conditionOf, peerError, violation } from "./conditions.js";
+import { DeliveryTable } from "./delivery-table.js";
+import { HANDLE_MAX, Handles } from "./handles.js";
+import { IncomingWindow } from "./incoming-window.js";
+import type { MutableTransfer, Output } from "./output.js";
+import {
+  type Attach,
+  type Begin,
+  type Detach,
+  type Disposition,
+  type End,
+  type Flow,
+  type FlowInit,
+  type Transfer,
+  writeBegin,
+  writeEnd,
+  writeFlow,
+} from "./performatives.generated.js";
+import { advance, distance } from "./serial.js";
+import { SESSION, type SessionEvent, type SessionState, StateMachine } from "./states.js";
+import type { Turns } from "./turns.js";
+
+/** We never hold frames back by an outgoing window of our own. */
+const OUTGOING_WINDOW = 0x7fffffff;
+
+export interface SessionOptions {
+  /** Where transfer-ids and delivery-ids start. */
+  readonly initialId?: number;
+  readonly incomingWindowFrames?: number;
+}
+
+/** What the sessions of one connection share. */
+export interface SessionContext {
+  readonly scheduler: Scheduler;
+  readonly output: Output;
+  readonly turns: Turns;
+  readonly maxFrameBytes: number;
+  readonly options: SessionOptions;
+  onAttach(attachment: Attachment): void;
+}
+
+/** A delivery that the peer's dispositions can name. */
+export interface Unsettled {
+  readonly id: number;
+  onDisposition(state: DeliveryState | undefined, settled: boolean): void;
+}
+
+export interface SessionObserver {
+  onBegun(): void;
+  /** Both ends have ended it, or its connection is over. Its links have been told. */
+  onEnded(detachment: Detachment): void;
+}
+
+export type LinkFlow = Omit<FlowInit, "nextIncomingId" | "incomingWindow" | "nextOutgoingId" | "outgoingWindow">;
+
+/** One session endpoint: its state, its windows and its delivery-ids (section 2.5). */
+export class Session {
+  readonly channel: number;
+  readonly context: SessionContext;
+  readonly handles: Handles;
+  readonly sent = new DeliveryTable<Unsettled>();
+  readonly received = new DeliveryTable<Unsettled>();
+  readonly #machine = new StateMachine<SessionState, SessionEvent>(SESSION, "UNMAPPED");
+  readonly #window: IncomingWindow;
+  readonly #initialId: number;
+  #nextOutgoingId: number;
+  #nextDeliveryId: number;
+  #nextIncomingId: number | undefined = undefined;
+  /** Links that wait for the peer's window. */
+  #stalled: Attachment[] = [];
+  #ending: Detachment | undefined = undefined;
+  remoteWindow = 0;
+  observer: SessionObserver | undefined = undefined;
+
+  constructor(channel: number, context: SessionContext) {
+    this.channel = channel;
+    this.context = context;
+    this.handles = new Handles(this);
+    this.#window = new IncomingWindow(context.maxFrameBytes, context.options.incomingWindowFrames);
+    this.#initialId = this.#nextOutgoingId = this.#nextDeliveryId = context.options.initialId ?? 0;
+  }
+
+  get ended(): boolean {
+    return this.#ending !== undefined;
+  }
+
+  sendBegin(remoteChannel: number | undefined): void {
+    this.#machine.advance("S:begin");
+    this.context.output.frame(this.channel, writeBegin, {
+      remoteChannel,
+      nextOutgoingId: this.#nextOutgoingId,
+      incomingWindow: this.#window.announce(),
+      outgoingWindow: OUTGOING_WINDOW,
+      handleMax: HANDLE_MAX,
+    });
+  }
+
+  /** Returns whether a begin was due. */
+  onBegin(begin: Begin): boolean {
+    if (!this.#machine.advance("R:begin")) return false;
+    this.#nextIncomingId = begin.nextOutgoingId;
+    this.remoteWindow = begin.incomingWindow;
+    this.handles.limitTo(begin.handleMax);
+    if (!this.ended) this.observer?.onBegun();
+    return true;
+  }
+
+  end(error?: AmqpError): void {
+    if (this.ended) return;
+    this.#sendEnd(conditionOf(error));
+    this.#stop({ scope: "session", byPeer: false, closed: false, error: error ?? closedError() });
+  }
+
+  onEnd(end: End): void {
+    this.#machine.advance("R:end");
+    if (!this.ended) {
+      this.#sendEnd(undefined);
+      const error = peerError("session-ended", "The peer ended the session", end.error);
+      this.#stop({ scope: "session", byPeer: true, closed: false, error });
+    }
+    this.observer?.onEnded(this.#ending!);
+  }
+
+  abandon(error: AmqpError): void {
+    if (!this.ended) this.#stop({ scope: "connection", byPeer: false, closed: false, error });
+    this.observer?.onEnded(this.#ending!);
+  }
+
+  onFrame(frame: Transfer | Disposition | Flow | Attach | Detach, bytes: Uint8Array, start: number, end: number): void {
+    if (this.#ending !== undefined) return;
+    switch (frame.kind) {
+      case "transfer":
+        return this.#onTransfer(frame, bytes, start, end);
+      case "disposition":
+        return this.#onDisposition(frame);
+      case "flow":
+        return this.#onFlow(frame);
+      case "attach":
+        return this.handles.onAttach(frame);
+      case "detach":
+        return this.handles.onDetach(frame);
+    }
+  }
+
+  sendFlow(link?: LinkFlow): void {
+    this.context.output.frame(this.channel, writeFlow, {
+      nextIncomingId: this.#nextIncomingId,
+      incomingWindow: this.#window.announce(),
+      nextOutgoingId: this.#nextOutgoingId,
+      outgoingWindow: OUTGOING_WINDOW,
+      handle: link?.handle,
+      deliveryCount: link?.deliveryCount,
+      linkCredit: link?.linkCredit,
+      drain: link?.drain,
+    });
+  }
+
+  /** Whether the peer's window has room. If not, the link gets a turn once it has. */
+  admitTransfer(link: Attachment): boolean {
+    if (this.remoteWindow > 0) return true;
+    link.awaitsTurn = true;
+    this.#stalled.push(link);
+    return false;
+  }
+
+  takeDeliveryId(): number {
+    const id = this.#nextDeliveryId;
+    this.#nextDeliveryId = advance(id, 1);
+    return id;
+  }
+
+  /** Sends one frame of a delivery, and returns the offset in `payload` that it reached. */
+  sendTransfer(fields: MutableTransfer, payload: Uint8Array, offset: number): number {
+    this.remoteWindow--;
+    this.#nextOutgoingId = advance(this.#nextOutgoingId, 1);
+    const end = this.context.output.transfer(this.channel, fields, payload, offset);
+    this.context.turns.spend(end - offset);
+    return end;
+  }
+
+  sendDisposition(role: Role, id: number, settled: boolean, state: DeliveryState | undefined): void {
+    this.context.output.disposition(this.channel, role, id, settled, state);
+  }
+
+  /** Makes the incoming window follow the streamed bytes that wait to be read. */
+  pace(): void {
+    if (this.#window.pace()) this.sendFlow();
+  }
+
+  holdStreamed(changeBytes: number): void {
+    this.#window.hold(changeBytes);
+    if (!this.ended && this.#window.stale) this.sendFlow();
+  }
+
+  #onTransfer(transfer: Transfer, bytes: Uint8Array, start: number, end: number): void {
+    if (!this.#window.receive()) {
+      return this.end(violation("amqp:session:window-violation", "a transfer came with the window shut"));
+    }
+    this.#nextIncomingId = advance(this.#nextIncomingId!, 1);
+    this.handles
+      .find(transfer.handle)
+      ?.onTransfer(transfer, new Uint8Array(bytes.buffer, bytes.byteOffset + start, end - start));
+    if (this.#window.stale && !this.ended) this.sendFlow();
+  }
+
+  #onDisposition({ role, first, last = first, settled, state }: Disposition): void {
+    if (distance(first, last) < 0) {
+      return this.end(violation("amqp:invalid-field", `a disposition runs backwards, from ${first} to ${last}`));
+    }
+    const table = role === "receiver" ? this.sent : this.received;
+    if (first === last) table.get(first)?.onDisposition(state, settled);
+    else for (const delivery of table.range(first, last)) delivery.onDisposition(state, settled);
+  }
+
+  #onFlow(flow: Flow): void {
+    this.#nextIncomingId = flow.nextOutgoingId;
+    this.remoteWindow = flow.incomingWindow - distance(flow.nextIncomingId ?? this.#initialId, this.#nextOutgoingId);
+    if (this.remoteWindow > 0 && this.#stalled.length > 0) {
+      for (const link of this.#stalled) this.context.turns.enqueue(link);
+      this.#stalled = [];
+    }
+    if (flow.handle !== undefined) this.handles.find(flow.handle)?.onFlow(flow);
+    else if (flow.echo) this.sendFlow();
+  }
+
+  #sendEnd(error: ErrorCondition | undefined): void {
+    this.#machine.advance("S:end");
+    const { output } = this.context;
+    if (!output.tryFrame(this.channel, writeEnd, { error })) {
+      output.frame(this.channel, writeEnd, { error: abridged(error) });
+    }
+  }
+
+  #stop(detachment: Detachment): void {
+    this.#ending = detachment;
+    this.#stalled = [];
+    this.handles.abandon(detachment);
+  }
+}
+
+function closedError(): AmqpError {
+  return new AmqpError("closed", "The session was closed");
+}

@@ -1,0 +1,32 @@
+/** Hands out the lowest free channel or handle, as sections 2.5.1 and 2.7.3 recommend. */
+export class Slots<T> {
+  readonly #items: (T | undefined)[] = [];
+  /** Every slot below this is taken. */
+  #lowestCandidate = 0;
+
+  size = 0;
+
+  lowestFree(): number {
+    while (this.#items[this.#lowestCandidate] !== undefined) this.#lowestCandidate++;
+    return this.#lowestCandidate;
+  }
+
+  get(slot: number): T | undefined {
+    return this.#items[slot];
+  }
+
+  set(slot: number, item: T): void {
+    this.#items[slot] = item;
+    this.size++;
+  }
+
+  free(slot: number): void {
+    this.#items[slot] = undefined;
+    this.size--;
+    this.#lowestCandidate = Math.min(this.#lowestCandidate, slot);
+  }
+
+  values(): T[] {
+    return this.#items.filter((item) => item !== undefined);
+  }
+}
