@@ -1,0 +1,172 @@
+import type { Attachment, Detachment } from "../engine/attachment.js";
+import { IncomingLink } from "../engine/incoming-link.js";
+import { OutgoingLink } from "../engine/outgoing-link.js";
+import type { Attach } from "../engine/performatives.generated.js";
+import type { LinkOwner, WireLink } from "../engine/wire-link.js";
+import { AmqpError, amend } from "../errors/amqp-error.js";
+import { STREAM_CAPABILITY, nodeTerminus } from "../link/attach.js";
+import { Link } from "../link/link.js";
+import { task } from "../link/scheduler.js";
+import { Backoff } from "./backoff.js";
+import { objectionTo, redirected, termsOf } from "./link-answers.js";
+import { guaranteeOf } from "./link-options.js";
+import type { Opening } from "./links.js";
+import { randomId } from "./random-id.js";
+import { SessionSlot } from "./session-slot.js";
+import type { Tenant, Uplink } from "./uplink.js";
+import { type Deferred, deferred, ignore, onAbort, onTimeout } from "./waiting.js";
+
+/** An answer with no terminus is a refusal if a detach follows within this time. Some peers mean yes by it. */
+const REFUSAL_GRACE_MS = 500;
+/** A link that stayed attached this long starts its back-off afresh. */
+const STABLE_MS = 1000;
+const MAX_REDIRECTS = 5;
+
+/** Keeps one of a client's links attached, or ends it with a cause. */
+export class ClientLink implements LinkOwner, Tenant {
+  readonly #uplink: Uplink;
+  readonly #opening: Opening;
+  readonly #wire: WireLink;
+  readonly #backoff: Backoff | undefined;
+  #slot: SessionSlot;
+  #ownsSlot = false;
+  /** Set until the link has attached for the first time. */
+  #opened: Deferred<void> | undefined = deferred();
+  #cancelTimer: () => void = ignore;
+  #attachedAt = Infinity;
+  #redirects = 0;
+
+  /** `shared` says that the slot is the connection's own, which a link that streams leaves. */
+  constructor(uplink: Uplink, slot: SessionSlot, shared: boolean, opening: Opening) {
+    const { scheduler } = uplink.runtime;
+    const { terms, options } = opening;
+    const incarnation = guaranteeOf(options) === "exactly-once" ? randomId() : undefined;
+    const common = { scheduler, owner: this, terms, incarnation };
+    this.#uplink = uplink;
+    this.#opening = opening;
+    this.#slot = slot;
+    this.#backoff = uplink.reconnect && new Backoff(uplink.reconnect);
+    if (opening.role === "sender") {
+      const wire = (this.#wire = new OutgoingLink(common, opening.options.initialDeliveryCount));
+      wire.sharesSession = shared && options.streaming !== true;
+      new Link(scheduler, opening.handle, wire);
+    } else {
+      new Link(scheduler, (this.#wire = new IncomingLink(common, opening.maxMessageBytes)), opening.handle);
+    }
+    if (options.streaming === true) this.#takeOwnSlot();
+  }
+
+  async open(): Promise<void> {
+    const { promise } = this.#opened!;
+    if (!this.#wire.leaving) this.#uplink.tenants.add(this);
+    if (this.#uplink.ending === undefined) this.#attach();
+    else this.onFailed(this.#uplink.ending);
+    await promise.finally(onAbort(this.#opening.options.signal, (error) => this.#opened && this.onFailed(error)));
+  }
+
+  onConnected(): void {
+    this.#attach();
+  }
+
+  onFailed(error: AmqpError): void {
+    this.#opened?.reject(error);
+    const durable = (nodeTerminus(this.#wire.role, this.#wire.terms)?.durable ?? "none") !== "none";
+    this.#wire.close({ error, destroy: !durable });
+  }
+
+  onAttached(answer: Attach): void {
+    const attachment = this.#wire.attachment!;
+    // A detach that came in the same read as the answer is seen before this runs.
+    const confirm = task(() => this.#confirm(attachment, answer));
+    const { scheduler } = this.#uplink.runtime;
+    if ((this.#wire.role === "sender" ? answer.target : answer.source) === undefined) {
+      attachment.onUse = () => scheduler.defer(confirm);
+      this.#cancelTimer = onTimeout(REFUSAL_GRACE_MS, attachment.onUse);
+    } else if (this.#accepts(answer)) {
+      scheduler.defer(confirm);
+    }
+  }
+
+  onDetached({ scope, byPeer, error: cause }: Detachment): void {
+    const wire = this.#wire;
+    const error = cause ?? new AmqpError("link-detached", "The peer detached the link", { retryable: true });
+    this.#cancelTimer();
+    if (performance.now() - this.#attachedAt > STABLE_MS) this.#backoff?.reset();
+    this.#attachedAt = Infinity;
+    if (scope === "connection") return this.#opening.handle.onRecovering(error);
+    if (scope === "link" && cause === undefined && (!byPeer || wire.incomplete)) return this.#attachAgain();
+    if (error.condition === "amqp:link:redirect") return this.#redirect(error);
+    if (this.#opened !== undefined) return this.onFailed(scope === "link" ? amend(error, {}, "link-refused") : error);
+    const delayMs = error.retryable ? this.#backoff?.nextDelayMs() : undefined;
+    if (delayMs === undefined) return this.onFailed(error);
+    this.#uplink.runtime.logger?.warn({ err: error, address: this.#opening.handle.address, delayMs }, "re-attaching");
+    this.#opening.handle.onRecovering(error);
+    this.#cancelTimer = onTimeout(delayMs, () => this.#attach());
+  }
+
+  onClosed(error: AmqpError | undefined): void {
+    this.#cancelTimer();
+    this.#uplink.tenants.delete(this);
+    if (this.#ownsSlot) this.#slot.end();
+    const closedHere = this.#wire.leaving;
+    this.#opened?.reject(
+      error ??
+        (closedHere
+          ? new AmqpError("closed", "The link was closed before it had opened")
+          : new AmqpError("link-refused", "The peer refused the link, and gave no reason")),
+    );
+  }
+
+  #attach(): void {
+    if (this.#wire.attachment !== undefined || this.#wire.leaving) return;
+    this.#cancelTimer();
+    try {
+      this.#wire.remote = this.#uplink.last.remote;
+      this.#slot.session()?.handles.attach(this.#wire);
+    } catch (error) {
+      this.onFailed(error as AmqpError);
+    }
+  }
+
+  /** The link detached itself, to exchange whole unsettled maps or to move to a session of its own. */
+  #attachAgain(): void {
+    const wire = this.#wire;
+    if (wire instanceof OutgoingLink && wire.mustMove) {
+      wire.sharesSession = false;
+      wire.terms = { ...wire.terms, desiredCapabilities: [...wire.terms.desiredCapabilities, STREAM_CAPABILITY] };
+      this.#takeOwnSlot();
+    }
+    this.#attach();
+  }
+
+  #takeOwnSlot(): void {
+    this.#slot = new SessionSlot(this.#uplink);
+    this.#ownsSlot = true;
+  }
+
+  #redirect(error: AmqpError): void {
+    const { role, terms } = this.#wire;
+    const moved = redirected(role, terms, error.info, this.#uplink.last.server.endpoint);
+    if (moved === undefined || this.#redirects++ >= MAX_REDIRECTS)
+      return this.onFailed(amend(error, { retryable: false }));
+    this.#wire.terms = moved;
+    this.#attach();
+  }
+
+  #accepts(answer: Attach): boolean {
+    const objection = objectionTo(answer, this.#uplink.last.wire.engine.remote!, this.#opening.options);
+    if (objection !== undefined) this.onFailed(objection);
+    return objection === undefined;
+  }
+
+  #confirm(attachment: Attachment, answer: Attach): void {
+    attachment.onUse = undefined;
+    if (!attachment.attached || !this.#accepts(answer)) return;
+    this.#cancelTimer();
+    this.#attachedAt = performance.now();
+    this.#redirects = 0;
+    this.#opening.handle.onAttached(termsOf(answer));
+    this.#opened?.resolve();
+    this.#opened = undefined;
+  }
+}

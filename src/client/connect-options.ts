@@ -1,0 +1,56 @@
+import { CLIENT_MECHANISMS, type Credentials } from "../sasl/client.js";
+import { CLIENT_TLS_KEYS, type ClientTlsOptions } from "../transport/tls-options.js";
+import * as check from "./options.js";
+import type { WaitOptions } from "./waiting.js";
+import { type WireOptions, wireRules } from "./wire-options.js";
+
+/** How a connection, or a link that was detached, tries again. Each delay doubles, and half of it is random. */
+export interface ReconnectOptions {
+  /** Keeps trying from the start, so that the other side may come up later. */
+  readonly initial?: boolean | undefined;
+  /** The first delay. 100 ms by default. */
+  readonly minDelayMs?: number | undefined;
+  /** The longest delay. 10 s by default. */
+  readonly maxDelayMs?: number | undefined;
+  /** How many rounds over the URLs may fail in a row. No limit by default. */
+  readonly maxAttempts?: number | undefined;
+}
+
+/** Options of `connect`. */
+export interface ConnectOptions extends WireOptions, Credentials {
+  /** Called before every attempt, so that a token or password can change. Overrides the URL and the other options. */
+  readonly credentials?: ((options: Required<WaitOptions>) => Credentials | Promise<Credentials>) | undefined;
+  /** The SASL mechanisms that may be used, best first. With `false` there is no SASL at all. */
+  readonly sasl?: readonly string[] | false | undefined;
+  /** The virtual host to ask for. The URL's host by default. */
+  readonly hostname?: string | undefined;
+  /** For amqps and wss. */
+  readonly tls?: ClientTlsOptions | undefined;
+  readonly reconnect?: ReconnectOptions | boolean | undefined;
+}
+
+const credentialRules: check.Rules<Credentials> = { username: check.text, password: check.text, token: check.name };
+const delay = check.integer(0, 2 ** 31 - 1);
+
+export const checkCredentials = check.shape(credentialRules);
+
+export const checkConnectOptions = check.shape<ConnectOptions>({
+  ...wireRules,
+  ...credentialRules,
+  credentials: check.callback,
+  sasl: check.or(false, check.listOf(check.oneOf(...CLIENT_MECHANISMS))),
+  hostname: check.text,
+  tls: check.keys(CLIENT_TLS_KEYS),
+  reconnect: check.or(
+    true,
+    check.or(
+      false,
+      check.shape<ReconnectOptions>({
+        initial: check.flag,
+        minDelayMs: delay,
+        maxDelayMs: delay,
+        maxAttempts: check.limit,
+      }),
+    ),
+  ),
+});

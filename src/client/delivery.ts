@@ -1,0 +1,207 @@
+import { Writer } from "../codec/writer.js";
+import { writeDisposition } from "../engine/performatives.generated.js";
+import { AmqpError, type ErrorCondition, amend, messageOf } from "../errors/amqp-error.js";
+import type { Chained } from "../link/chain.js";
+import type { Delivery as LinkDelivery, Holder } from "../link/delivery.js";
+import type { Remote } from "../link/remote.js";
+import { ACCEPTED, type Modified, type Outcome, RELEASED } from "../message/delivery-state.js";
+import type { Message } from "../message/message.js";
+import { type ChunkReader, PayloadStream } from "./chunk-readers.js";
+import * as check from "./options.js";
+import { type Deferred, type WaitOptions, deferred, handled, unlessAborted } from "./waiting.js";
+
+/** Options of the calls that give a delivery its outcome. `signal` ends only the wait for the sender. */
+export type SettleOptions = WaitOptions;
+
+/** Options of `modify`. */
+export interface ModifyOptions extends SettleOptions, Omit<Modified, "kind"> {}
+
+/**
+ * A received message, and the duty to give it an outcome.
+ *
+ * Each of the four outcome calls resolves once the outcome is queued or, on an exactly-once link, once the sender has
+ * settled. It rejects with `delivery-lost` if the sender will not hear of it, and that never becomes an unhandled
+ * rejection. A second outcome throws.
+ */
+export interface Delivery<B = unknown> {
+  readonly message: Message<B>;
+  /** The connection that it came over; undefined if the sender is in this process. */
+  readonly remote: Remote | undefined;
+  /** Whether it has been given an outcome. */
+  readonly settled: boolean;
+  /** Aborts when work on it has become pointless: it was lost with its link, or closing ran out of time. */
+  readonly signal: AbortSignal;
+  /** It was processed. */
+  accept(options?: SettleOptions): Promise<void>;
+  /** It is invalid, and should not be delivered again. A broker dead-letters it. */
+  reject(error?: Error | ErrorCondition | string, options?: SettleOptions): Promise<void>;
+  /** It was not looked at, and may go to anyone. */
+  release(options?: SettleOptions): Promise<void>;
+  /** It was not processed, and goes back changed: counted as failed, barred from this link, or annotated. */
+  modify(options?: ModifyOptions): Promise<void>;
+}
+
+export interface DeliveryOwner {
+  /** It no longer counts against the receiver's credit. */
+  retire(delivery: DeliveryHandle<unknown>): void;
+}
+
+const QUEUED = Promise.resolve();
+
+const checkModifyOptions = check.shape<ModifyOptions>({
+  deliveryFailed: check.flag,
+  undeliverableHere: check.flag,
+  messageAnnotations: check.record,
+  signal: check.signal,
+});
+
+export class DeliveryHandle<B> implements Delivery<B>, Holder, Chained<DeliveryHandle<unknown>> {
+  readonly #owner: DeliveryOwner;
+  readonly #delivery: LinkDelivery;
+  // Private behind accessors, so that logging one delivery does not print its neighbours.
+  #previous: DeliveryHandle<unknown> | undefined = undefined;
+  #next: DeliveryHandle<unknown> | undefined = undefined;
+  #handed = false;
+  #settled = false;
+  #lost: AmqpError | undefined = undefined;
+  #abort: AbortController | undefined = undefined;
+  #confirmation: Deferred<void> | undefined = undefined;
+  #reader: ChunkReader | undefined = undefined;
+  message!: Message<B>;
+
+  constructor(owner: DeliveryOwner, delivery: LinkDelivery) {
+    this.#owner = owner;
+    this.#delivery = delivery;
+    delivery.holder = this;
+  }
+
+  get previous(): DeliveryHandle<unknown> | undefined {
+    return this.#previous;
+  }
+
+  set previous(delivery: DeliveryHandle<unknown> | undefined) {
+    this.#previous = delivery;
+  }
+
+  get next(): DeliveryHandle<unknown> | undefined {
+    return this.#next;
+  }
+
+  set next(delivery: DeliveryHandle<unknown> | undefined) {
+    this.#next = delivery;
+  }
+
+  /** Whether the application has been given it. */
+  get handed(): boolean {
+    return this.#handed;
+  }
+
+  get remote(): Remote | undefined {
+    return this.#delivery.remote;
+  }
+
+  get settled(): boolean {
+    return this.#settled;
+  }
+
+  get signal(): AbortSignal {
+    this.#abort ??= new AbortController();
+    if (this.#lost !== undefined) this.#abort.abort(this.#lost);
+    return this.#abort.signal;
+  }
+
+  accept(options?: SettleOptions): Promise<void> {
+    return this.#settle(ACCEPTED, options);
+  }
+
+  reject(error?: Error | ErrorCondition | string, options?: SettleOptions): Promise<void> {
+    return this.#settle(encodable({ kind: "rejected", error: conditionFrom(error) }), options);
+  }
+
+  release(options?: SettleOptions): Promise<void> {
+    return this.#settle(RELEASED, options);
+  }
+
+  modify(options: ModifyOptions = {}): Promise<void> {
+    checkModifyOptions(options, "modify options");
+    const { signal, ...changes } = options;
+    return this.#settle(encodable({ ...changes, kind: "modified" }), { signal });
+  }
+
+  readWith(reader: ChunkReader): void {
+    this.#reader = reader;
+    this.onSenderChange();
+  }
+
+  /** The application gets it now. Returns whether an outcome is still wanted. */
+  handOver(atMostOnce: boolean): boolean {
+    const delivery = this.#delivery;
+    this.#handed = delivery.exposed = true;
+    // A stream holds its credit until it is settled, which is what discards the part that nobody read.
+    if (this.#reader instanceof PayloadStream) return true;
+    if (atMostOnce && !delivery.settledByReceiver) delivery.settle(ACCEPTED);
+    return !delivery.settledByReceiver;
+  }
+
+  /** Gives it back on the application's behalf. */
+  recall(reason: AmqpError): void {
+    if (this.#settled || this.#lost !== undefined) return;
+    if (!this.#delivery.settledByReceiver) this.#delivery.settle(RELEASED);
+    this.#lose(reason);
+  }
+
+  onSenderChange(): void {
+    const { abandoned, settledBySender, chunks, guarantee, settledByReceiver } = this.#delivery;
+    if (abandoned !== undefined) return this.#lose(amend(abandoned, {}, "delivery-lost"));
+    if (settledBySender) this.#confirmation?.resolve();
+    if (guarantee === "at-most-once" && chunks?.ended === true && !settledByReceiver) this.#delivery.settle(ACCEPTED);
+    this.#reader?.onSenderChange();
+  }
+
+  #settle(outcome: Outcome, options: SettleOptions | undefined): Promise<void> {
+    if (options !== undefined) check.waitOptions(options, "settle options");
+    if (this.#settled) throw new AmqpError("already-settled", "The delivery already has an outcome");
+    this.#settled = true;
+    if (this.#lost !== undefined) return handled(Promise.reject(this.#lost));
+    const delivery = this.#delivery;
+    const awaitsSender = delivery.awaitsSender && !delivery.settledBySender;
+    if (awaitsSender) delivery.update(outcome);
+    else if (!delivery.settledByReceiver) delivery.settle(outcome);
+    this.#reader?.stop(new AmqpError("already-settled", "A streamed body must be read before its delivery is settled"));
+    this.#owner.retire(this);
+    if (!awaitsSender) return QUEUED;
+    const { promise } = (this.#confirmation = deferred());
+    return handled(options?.signal === undefined ? promise : unlessAborted(promise, options.signal));
+  }
+
+  #lose(reason: AmqpError): void {
+    if (this.#lost !== undefined || (this.#settled && this.#confirmation === undefined)) return;
+    this.#lost = reason;
+    this.#confirmation?.reject(reason);
+    this.#reader?.stop(reason);
+    this.#owner.retire(this);
+    // Its listeners are the application's, and must not run inside the engine.
+    const abort = this.#abort;
+    if (abort !== undefined) queueMicrotask(() => abort.abort(reason));
+  }
+}
+
+/** What the sender is told about an error of the application's. */
+export function conditionFrom(error: unknown, fallback = "amqp:internal-error"): ErrorCondition | undefined {
+  if (error === undefined) return undefined;
+  const given = check.isObject(error) ? (error as Partial<ErrorCondition>) : {};
+  const isCondition = typeof given.condition === "string";
+  const description =
+    isCondition && !(error instanceof Error) ? given.description : (given.description ?? messageOf(error));
+  return {
+    condition: isCondition ? given.condition : fallback,
+    description: description?.toWellFormed(),
+    info: isCondition ? given.info : undefined,
+  };
+}
+
+/** Throws now for a value that would fail later, when the outcome is written and nobody could be told. */
+function encodable(state: Outcome): Outcome {
+  writeDisposition(new Writer(256), { role: "receiver", first: 0, state });
+  return state;
+}

@@ -1,0 +1,139 @@
+import { dial } from "#dial";
+import { peerLacksSasl } from "../engine/handshake.js";
+import { AmqpError, amend, invalidArgument, messageOf } from "../errors/amqp-error.js";
+import { type Credentials, logIn } from "../sasl/client.js";
+import { formatUrl } from "../transport/url.js";
+import { type ConnectOptions, checkCredentials } from "./connect-options.js";
+import { randomId } from "./random-id.js";
+import type { Runtime } from "./runtime.js";
+import { type Server, Servers, isSecure, redirectOf } from "./servers.js";
+import { onAbort, onTimeout, throwIfAborted, unlessAborted } from "./waiting.js";
+import { HANDSHAKE_TIMEOUT_MS, engineOptions, openFields } from "./wire-options.js";
+import { Wire } from "./wire.js";
+
+const MAX_REDIRECTS = 5;
+
+/** An open connection, and where it leads. */
+export interface Established {
+  readonly wire: Wire;
+  readonly server: Server;
+}
+
+/** Opens network connections for one client. */
+export class Dialer {
+  readonly containerId: string;
+  readonly #runtime: Runtime;
+  readonly #options: ConnectOptions;
+  readonly #servers: Servers;
+
+  constructor(runtime: Runtime, urls: string | readonly string[], options: ConnectOptions) {
+    this.#runtime = runtime;
+    this.#options = options;
+    this.#servers = new Servers(urls);
+    this.containerId = options.containerId ?? randomId();
+    const plain = this.#servers.given.find(({ endpoint }) => !isSecure(endpoint));
+    if (options.tls !== undefined && plain !== undefined) {
+      throw invalidArgument(
+        `tls was given, but ${formatUrl(plain.endpoint)} does not use it: write amqps:// or wss://`,
+      );
+    }
+  }
+
+  /** Tries each server once, `first` before the others. If all fail, it throws an error that may heal if any may. */
+  async round(signal: AbortSignal, first?: Server): Promise<Established> {
+    const failures: AmqpError[] = [];
+    for (const server of [...(first ? [first] : []), ...this.#servers.round()]) {
+      try {
+        const established = await this.#follow(server, signal, 0);
+        this.#servers.onConnected(established.server, established.wire.engine.remote!);
+        return established;
+      } catch (thrown) {
+        throwIfAborted(signal);
+        const error = thrown as AmqpError;
+        this.#runtime.logger?.debug({ err: error, url: formatUrl(server.endpoint) }, "could not connect");
+        // Trying a wrong password elsewhere only brings a lock-out nearer.
+        if (error.code === "authentication-failed" && !error.retryable) throw error;
+        failures.push(error);
+      }
+    }
+    const error = amend(failures.findLast(({ retryable }) => retryable) ?? failures[0]!, {});
+    error.message = failures.map(({ message }) => message).join("; ");
+    throw error;
+  }
+
+  async #follow(server: Server, signal: AbortSignal, redirects: number): Promise<Established> {
+    try {
+      return { wire: await this.#attempt(server, signal), server };
+    } catch (error) {
+      const next = redirects < MAX_REDIRECTS ? redirectOf(server, error as AmqpError) : undefined;
+      if (next === undefined) throw error;
+      return this.#follow(next, signal, redirects + 1);
+    }
+  }
+
+  async #attempt(server: Server, outer: AbortSignal): Promise<Wire> {
+    const { handshakeTimeoutMs = HANDSHAKE_TIMEOUT_MS, sasl } = this.#options;
+    const attempt = new AbortController();
+    const { signal } = attempt;
+    const stopListening = onAbort(outer, (error) => attempt.abort(error));
+    const cancelTimer = onTimeout(handshakeTimeoutMs, () => {
+      const message = `${formatUrl(server.endpoint)} did not finish the handshake within ${handshakeTimeoutMs} ms`;
+      attempt.abort(new AmqpError("timeout", message, { retryable: true }));
+    });
+    try {
+      const credentials = await this.#credentials(server, signal);
+      if (sasl === false) return await this.#open(server, undefined, signal);
+      return await this.#open(server, credentials, signal).catch((error: unknown) => {
+        // With nothing to log in with, a peer that has no SASL is as good as one that has.
+        const anonymous = sasl === undefined && Object.values(credentials).every((value) => value === undefined);
+        if (!anonymous || !peerLacksSasl(error as AmqpError)) throw error;
+        return this.#open(server, undefined, signal);
+      });
+    } catch (error) {
+      throw signal.aborted ? (signal.reason as AmqpError) : error;
+    } finally {
+      stopListening();
+      cancelTimer();
+    }
+  }
+
+  async #credentials(server: Server, signal: AbortSignal): Promise<Credentials> {
+    const { username = server.username, password = server.password, token, credentials } = this.#options;
+    let fetched: Credentials;
+    try {
+      fetched = await unlessAborted(Promise.resolve(credentials?.({ signal }) ?? {}), signal);
+    } catch (cause) {
+      const message = `The credentials could not be fetched: ${messageOf(cause)}`;
+      throw new AmqpError("connection-failed", message, { cause, retryable: true });
+    }
+    checkCredentials(fetched, "the result of credentials()");
+    return { username, password, token, ...fetched };
+  }
+
+  /** Without credentials, there is no SASL. */
+  async #open(server: Server, credentials: Credentials | undefined, signal: AbortSignal): Promise<Wire> {
+    const { tls, sasl } = this.#options;
+    const hostname = server.hostname ?? this.#options.hostname ?? server.endpoint.host;
+    const transport = await dial(server.endpoint, { tls, signal });
+    const wire = new Wire(this.#runtime, transport, engineOptions("client", this.containerId, this.#options));
+    const stopListening = onAbort(signal, (error) => wire.destroy(error));
+    try {
+      if (credentials !== undefined) {
+        wire.engine.startSasl();
+        const hasCertificate = tls?.cert !== undefined || tls?.pfx !== undefined;
+        await logIn(wire, { credentials, hasCertificate, hostname, mechanisms: sasl === false ? undefined : sasl });
+      }
+      wire.engine.open({ ...openFields(this.#options), hostname });
+      await wire.peek();
+      // A server has to send an open before it can refuse, and may say that a close follows.
+      if (wire.engine.remote!.properties?.["amqp:connection-establishment-failed"] === true) await wire.gone;
+      if (wire.error !== undefined) throw wire.error;
+      return wire;
+    } catch (error) {
+      if (!wire.engine.closed) wire.destroy(error as AmqpError);
+      throw error;
+    } finally {
+      stopListening();
+    }
+  }
+}

@@ -1,0 +1,50 @@
+// What a client makes of the peer's answer to its attach.
+import type { Attach, Open } from "../engine/performatives.generated.js";
+import { AmqpError } from "../errors/amqp-error.js";
+import { type LinkTerms, RESUME_CAPABILITY, type Role } from "../link/attach.js";
+import type { Endpoint } from "../transport/url.js";
+import { type LinkOptions, guaranteeOf } from "./link-options.js";
+
+export function termsOf(attach: Attach): LinkTerms {
+  const { name, source, target, sndSettleMode, rcvSettleMode, maxMessageSize } = attach;
+  const { offeredCapabilities, desiredCapabilities, properties } = attach;
+  return {
+    name,
+    source,
+    target,
+    sndSettleMode,
+    rcvSettleMode,
+    maxMessageSize,
+    offeredCapabilities,
+    desiredCapabilities,
+    properties,
+  };
+}
+
+/** Why the link, as the peer describes it, cannot keep the promise that was asked of it. */
+export function objectionTo(answer: Attach, peer: Open, options: LinkOptions): AmqpError | undefined {
+  const guarantee = guaranteeOf(options);
+  const unable = (reason: string): AmqpError =>
+    new AmqpError("unsupported", `The peer cannot give the guarantee "${guarantee}": ${reason}`);
+  if (guarantee !== "at-most-once" && answer.sndSettleMode === "settled")
+    return unable("it wants messages sent settled");
+  if (guarantee !== "exactly-once") return undefined;
+  const resumes = [answer, peer].some(({ offeredCapabilities }) => offeredCapabilities.includes(RESUME_CAPABILITY));
+  if (!resumes && options.assumeResume !== true) {
+    return unable(`it does not offer ${RESUME_CAPABILITY}. Pass assumeResume: true if you know that it resumes links`);
+  }
+  return answer.role === "receiver" && answer.rcvSettleMode === "first" ? unable("it settles first") : undefined;
+}
+
+/** The terms for the address that a redirect names, if that is on the server that we are connected to. */
+export function redirected(
+  role: Role,
+  terms: LinkTerms,
+  info: AmqpError["info"] = {},
+  here: Endpoint,
+): LinkTerms | undefined {
+  const { address, "network-host": host = here.host, port = here.port } = info;
+  if (typeof address !== "string" || host !== here.host || Number(port) !== here.port) return undefined;
+  if (role === "receiver") return { ...terms, source: { ...terms.source, kind: "source", address } };
+  return { ...terms, target: { ...terms.target, kind: "target", address } };
+}

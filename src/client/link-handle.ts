@@ -1,0 +1,90 @@
+import type { AmqpError } from "../errors/amqp-error.js";
+import { type LinkTerms, type Role, nodeTerminus } from "../link/attach.js";
+import type { Closure, Link } from "../link/link.js";
+import { ANSWER_TIMEOUT_MS, type Closable, Handle } from "./handle.js";
+import { type LinkStatus, StatusFeed } from "./status.js";
+import { type WaitOptions, waitFor } from "./waiting.js";
+
+/** What senders and receivers have in common. */
+export interface OpenLink extends Closable {
+  /** The address that the other side confirmed. A dynamic one changes when the link recovers. */
+  readonly address: string | undefined;
+  /** What the other side said about the link: its name, source, target, settle modes, capabilities and properties. */
+  readonly terms: LinkTerms;
+  readonly state: LinkStatus["state"];
+  /** The changes of `state` from now on, ending with `"closed"`. */
+  status(options?: WaitOptions): AsyncIterableIterator<LinkStatus>;
+}
+
+/** The application's end of a link, whatever the other end is. */
+export abstract class LinkHandle extends Handle implements OpenLink {
+  /** The role of the side that asked for the link, which says where its address is. */
+  #role: Role;
+  readonly #asked: LinkTerms;
+  readonly #feed = new StatusFeed<LinkStatus>({ state: "attached" });
+  #terms: LinkTerms;
+  #link!: Link;
+  #farewell: AmqpError | undefined = undefined;
+
+  constructor(role: Role, terms: LinkTerms) {
+    super();
+    this.#role = role;
+    this.#asked = this.#terms = terms;
+  }
+
+  get terms(): LinkTerms {
+    return this.#terms;
+  }
+
+  get address(): string | undefined {
+    return nodeTerminus(this.#role, this.#terms)?.address ?? nodeTerminus(this.#role, this.#asked)?.address;
+  }
+
+  get state(): LinkStatus["state"] {
+    return this.#feed.current.state;
+  }
+
+  status(options?: WaitOptions): AsyncIterableIterator<LinkStatus> {
+    return this.#feed.watch(options);
+  }
+
+  onJoin(link: Link): void {
+    this.#link = link;
+  }
+
+  /** Marks the handle as the answer to a client's attach in this role. */
+  answers(role: Role): void {
+    this.#role = role;
+  }
+
+  onAttached(answer: LinkTerms): void {
+    this.#terms = answer;
+    if (this.state === "recovering") this.#feed.publish({ state: "attached" });
+  }
+
+  onRecovering(error: AmqpError): void {
+    if (this.state === "attached") this.#feed.publish({ state: "recovering", error });
+  }
+
+  /** Makes `close` tell the other side this error. */
+  sayOnClose(farewell: AmqpError | undefined): void {
+    this.#farewell = farewell;
+  }
+
+  protected get link(): Link {
+    return this.#link;
+  }
+
+  /** Leaves the link, and waits for the other end to notice. Closing never deletes a durable terminus. */
+  protected async leave(close: (closure: Closure) => void): Promise<void> {
+    const durable = (nodeTerminus(this.#role, this.#asked)?.durable ?? "none") !== "none";
+    close({ error: this.#farewell, destroy: !durable });
+    await waitFor(this.closed, undefined, ANSWER_TIMEOUT_MS);
+  }
+
+  protected override markClosed(reason: AmqpError | undefined): void {
+    const error = reason === this.#farewell || reason?.code === "closed" ? undefined : reason;
+    this.#feed.publish({ state: "closed", error });
+    super.markClosed(error);
+  }
+}

@@ -1,0 +1,144 @@
+import { AmqpError } from "../errors/amqp-error.js";
+import type { LinkTerms } from "../link/attach.js";
+import { Handle } from "./handle.js";
+import type { LinkHandle } from "./link-handle.js";
+import {
+  type Address,
+  type ReceiverOptions,
+  type SenderOptions,
+  checkReceiverOptions,
+  checkSenderOptions,
+  termsFor,
+} from "./link-options.js";
+import { type Receiver, ReceiverHandle } from "./receiver.js";
+import { type Requester, type RequesterOptions, openRequester } from "./requester.js";
+import { type RequestHandler, type Responder, type ResponderOptions, respond } from "./responder.js";
+import type { Runtime } from "./runtime.js";
+import { type Sender, SenderHandle } from "./sender.js";
+import { throwIfAborted } from "./waiting.js";
+
+/** The calls that open links. A connection, a session and a listening peer all have them. */
+export interface Links {
+  /** Resolves when the other side has attached. */
+  openSender<B = unknown>(address: Address, options?: SenderOptions): Promise<Sender<B>>;
+  /** A receiver whose bodies are read as they arrive, each before its delivery is settled. */
+  openReceiver(
+    address: Address,
+    options: ReceiverOptions<never> & { readonly streaming: true },
+  ): Promise<Receiver<AsyncIterable<Uint8Array>>>;
+  /** Resolves when the other side has attached. */
+  openReceiver<B = unknown>(address: Address, options?: ReceiverOptions<B>): Promise<Receiver<B>>;
+  /** Opens a sender to `address`, and a receiver on a dynamic address for the replies. */
+  openRequester<Request = unknown, Reply = unknown>(
+    address: Address,
+    options?: RequesterOptions,
+  ): Promise<Requester<Request, Reply>>;
+  /** Answers each request on `address` with what `handler` returns. */
+  respond<Request = unknown, Reply = unknown>(
+    address: Address,
+    handler: RequestHandler<Request, Reply>,
+    options?: ResponderOptions<Request>,
+  ): Promise<Responder>;
+}
+
+/** A handle that has yet to be joined to anything. */
+export type Opening = { readonly terms: LinkTerms } & (
+  | { readonly role: "sender"; readonly handle: SenderHandle<unknown>; readonly options: SenderOptions }
+  | {
+      readonly role: "receiver";
+      readonly handle: ReceiverHandle<unknown>;
+      readonly options: ReceiverOptions;
+      readonly maxMessageBytes: number;
+    }
+);
+
+export const MAX_MESSAGE_BYTES = 128 * 1024 * 1024;
+
+/** Makes link handles and closes them in order. What they are joined to is up to the subclass. */
+export abstract class LinkHost extends Handle implements Links {
+  readonly #runtime: Runtime;
+  readonly #maxMessageBytes: number;
+  readonly #parent: LinkHost | undefined;
+  readonly #receivers = new Set<LinkHandle>();
+  readonly #senders = new Set<LinkHandle>();
+  #sendersClosed = false;
+
+  /** A parent closes this host's links along with its own. */
+  constructor(runtime: Runtime, maxMessageBytes: number, parent?: LinkHost) {
+    super();
+    this.#runtime = runtime;
+    this.#maxMessageBytes = maxMessageBytes;
+    this.#parent = parent;
+  }
+
+  async openSender<B>(address: Address, options: SenderOptions = {}): Promise<Sender<B>> {
+    checkSenderOptions(options, "openSender options");
+    const terms = termsFor("sender", address, options, Infinity);
+    const handle = new SenderHandle<B>(this.#runtime, terms, options);
+    await this.#open({ role: "sender", handle, terms, options });
+    return handle;
+  }
+
+  async openReceiver<B>(address: Address, options: ReceiverOptions<B> = {}): Promise<Receiver<B>> {
+    checkReceiverOptions(options, "openReceiver options");
+    const maxMessageBytes = options.maxMessageBytes ?? this.#maxMessageBytes;
+    const terms = termsFor("receiver", address, options, maxMessageBytes);
+    const handle = new ReceiverHandle<B>(this.#runtime, terms, options, maxMessageBytes);
+    await this.#open({ role: "receiver", handle: handle as ReceiverHandle<unknown>, terms, options, maxMessageBytes });
+    return handle;
+  }
+
+  openRequester<Request, Reply>(address: Address, options: RequesterOptions = {}): Promise<Requester<Request, Reply>> {
+    return openRequester(this, address, options);
+  }
+
+  respond<Request, Reply>(
+    address: Address,
+    handler: RequestHandler<Request, Reply>,
+    options: ResponderOptions<Request> = {},
+  ): Promise<Responder> {
+    return respond(this, this.#runtime.logger, address, handler, options);
+  }
+
+  /** Joins the handle to its other end and adopts it. Resolves when the link is attached. */
+  protected abstract attach(opening: Opening): Promise<void>;
+
+  /** Has this host close the handle when it closes itself. */
+  protected adopt(handle: LinkHandle): void {
+    const handles = handle instanceof SenderHandle ? this.#senders : this.#receivers;
+    handles.add(handle);
+    void handle.closed.then(() => handles.delete(handle));
+    this.#parent?.adopt(handle);
+  }
+
+  /** Receivers go first, because their handlers may still have something to send. */
+  protected async closeLinks(deadline: AbortSignal, farewell?: AmqpError): Promise<void> {
+    await closeAll(this.#receivers, deadline, farewell);
+    this.#sendersClosed = true;
+    await closeAll(this.#senders, deadline, farewell);
+  }
+
+  #refuses(role: Opening["role"]): boolean {
+    const refused = role === "sender" ? this.#sendersClosed : this.closing;
+    return refused || (this.#parent !== undefined && this.#parent.#refuses(role));
+  }
+
+  async #open(opening: Opening): Promise<void> {
+    throwIfAborted(opening.options.signal);
+    if (this.#refuses(opening.role)) throw new AmqpError("closed", "No link can be opened after close()");
+    await this.attach(opening);
+  }
+}
+
+async function closeAll(
+  handles: Set<LinkHandle>,
+  deadline: AbortSignal,
+  farewell: AmqpError | undefined,
+): Promise<void> {
+  const closing = [...handles].map((handle) => {
+    handle.sayOnClose(farewell);
+    // A signal of its own for each, because Node warns about more than ten listeners on one.
+    return handle.close({ timeoutMs: Infinity, signal: AbortSignal.any([deadline]) });
+  });
+  await Promise.all(closing);
+}

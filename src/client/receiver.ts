@@ -1,0 +1,201 @@
+import { AmqpError, invalidArgument } from "../errors/amqp-error.js";
+import type { LinkTerms } from "../link/attach.js";
+import type { Delivery as LinkDelivery } from "../link/delivery.js";
+import type { Closure, Link, ReceivingEnd } from "../link/link.js";
+import { RELEASED } from "../message/delivery-state.js";
+import { type ConsumeOptions, Consumer, type DeliveryHandler, checkConsumeOptions } from "./consume.js";
+import { Credit } from "./credit.js";
+import type { Delivery } from "./delivery.js";
+import { Inbox } from "./inbox.js";
+import { Intake } from "./intake.js";
+import { LinkHandle, type OpenLink } from "./link-handle.js";
+import { type ReceiverOptions, guaranteeOf } from "./link-options.js";
+import * as check from "./options.js";
+import type { Runtime } from "./runtime.js";
+import { type WaitOptions, throwIfAborted, waitFor } from "./waiting.js";
+
+/** Options of `receiveBatch`. */
+export interface BatchOptions extends WaitOptions {
+  readonly max: number;
+  /** How long to wait for `max` deliveries. No limit by default. */
+  readonly waitMs?: number | undefined;
+}
+
+/** Options of `drain`. */
+export interface DrainOptions extends WaitOptions {
+  /** How long the sender has to answer. 10 s by default. */
+  readonly timeoutMs?: number | undefined;
+}
+
+/**
+ * Receives messages whose bodies are of type `B`. Iteration ends when the link is closed and throws if it fails;
+ * `break` leaves it open.
+ */
+export interface Receiver<B = unknown> extends OpenLink, AsyncIterable<Delivery<B>> {
+  /** The next delivery. An aborted call consumes nothing. */
+  receive(options?: WaitOptions): Promise<Delivery<B>>;
+  /** Up to `max` deliveries, perhaps none once `waitMs` is over. Late ones are kept for the next call. */
+  receiveBatch(options: BatchOptions): Promise<Delivery<B>[]>;
+  /**
+   * Runs `handler` for each delivery, and resolves when consuming has ended and every handler has finished. A delivery
+   * whose handler throws goes back as failed; with neither `retry` nor `onError`, this then rejects.
+   */
+  consume(handler: DeliveryHandler<B>, options?: ConsumeOptions<B>): Promise<void>;
+  /** Takes back the link's credit. What is buffered or already on its way can still be received. */
+  pause(): Promise<void>;
+  resume(): Promise<void>;
+  /** Asks for `count` more deliveries, on a receiver with `credit: "manual"`. */
+  addCredit(count: number): void;
+  /** Resolves when the sender has used the present credit, or has given back what it had no messages for. */
+  drain(options?: DrainOptions): Promise<void>;
+}
+
+const DRAIN_TIMEOUT_MS = 10_000;
+
+const count = check.integer(1, 2 ** 30);
+const checkBatchOptions = check.shape<BatchOptions>({ max: count, waitMs: check.duration, signal: check.signal });
+const checkDrainOptions = check.shape<DrainOptions>({ timeoutMs: check.duration, signal: check.signal });
+
+export class ReceiverHandle<B> extends LinkHandle implements Receiver<B>, ReceivingEnd {
+  readonly #runtime: Runtime;
+  readonly #options: ReceiverOptions<B>;
+  readonly #maxMessageBytes: number;
+  readonly #consumers = new Map<Consumer<B>, Promise<void>>();
+  #credit!: Credit;
+  #inbox!: Inbox;
+  #intake!: Intake;
+  #failure: AmqpError | undefined = undefined;
+
+  constructor(runtime: Runtime, terms: LinkTerms, options: ReceiverOptions<B>, maxMessageBytes: number) {
+    super("receiver", terms);
+    if (options.streaming === true && options.parse !== undefined) {
+      throw invalidArgument("parse needs whole bodies, so it cannot be combined with streaming");
+    }
+    this.#runtime = runtime;
+    this.#options = options;
+    this.#maxMessageBytes = maxMessageBytes;
+  }
+
+  get streams(): boolean {
+    return this.#options.streaming === true;
+  }
+
+  [Symbol.asyncIterator](): AsyncIterator<Delivery<B>, undefined> {
+    return {
+      next: () => {
+        const value = this.#poll();
+        if (value !== undefined) return Promise.resolve({ done: false, value });
+        return this.#next(undefined).then((value) => (value ? { done: false, value } : { done: true, value }));
+      },
+    };
+  }
+
+  async receive(options?: WaitOptions): Promise<Delivery<B>> {
+    if (options !== undefined) check.waitOptions(options, "receive options");
+    throwIfAborted(options?.signal);
+    const delivery = this.#poll() ?? (await this.#next(options?.signal));
+    if (delivery === undefined) throw this.#endError();
+    return delivery;
+  }
+
+  async receiveBatch(options: BatchOptions): Promise<Delivery<B>[]> {
+    checkBatchOptions(options, "receiveBatch options");
+    count(options.max, "receiveBatch options.max");
+    throwIfAborted(options.signal);
+    this.#credit.allowFor(options.max);
+    const batch = await this.#inbox.wait(options.max, options.waitMs, options.signal);
+    if (batch.length === 0 && this.#inbox.ended) throw this.#endError();
+    return batch as Delivery<unknown>[] as Delivery<B>[];
+  }
+
+  async consume(handler: DeliveryHandler<B>, options: ConsumeOptions<B> = {}): Promise<void> {
+    check.callback(handler, "The handler");
+    checkConsumeOptions(options, "consume options");
+    this.#credit.allowFor(options.concurrency ?? 1);
+    const consumer = new Consumer(handler, options, this.#runtime.logger);
+    // It starts a moment later, so that a handler which closes the receiver finds it registered.
+    const source = { poll: () => this.#poll(), next: (signal: AbortSignal) => this.#next(signal) };
+    const running = Promise.resolve().then(() => consumer.run(source));
+    this.#consumers.set(consumer, running);
+    await running.finally(() => this.#consumers.delete(consumer));
+  }
+
+  pause(): Promise<void> {
+    this.#credit.pause();
+    return this.#runtime.flushed();
+  }
+
+  resume(): Promise<void> {
+    if (!this.#inbox.ended) this.#credit.resume();
+    return this.#runtime.flushed();
+  }
+
+  addCredit(deliveries: number): void {
+    check.integer(0, 2 ** 30)(deliveries, "The credit");
+    this.#credit.add(deliveries);
+  }
+
+  async drain(options: DrainOptions = {}): Promise<void> {
+    checkDrainOptions(options, "drain options");
+    throwIfAborted(options.signal);
+    if (this.#inbox.ended) throw this.#endError();
+    await this.#credit.drain(options.timeoutMs ?? DRAIN_TIMEOUT_MS, options.signal);
+  }
+
+  override onJoin(link: Link): void {
+    super.onJoin(link);
+    this.#credit = new Credit(link, this.#options.credit);
+    this.#inbox = new Inbox(this.#credit, guaranteeOf(this.#options) === "at-most-once");
+    this.#intake = new Intake(this.#inbox, this.#options, this.#maxMessageBytes, this.#runtime.logger);
+  }
+
+  hasRoom(): boolean {
+    return true;
+  }
+
+  onDelivery(delivery: LinkDelivery): void {
+    if (!this.#inbox.ended) return this.#intake.take(delivery);
+    delivery.discardChunks();
+    delivery.settle(RELEASED);
+  }
+
+  onDrained(): void {
+    this.#credit.onDrained();
+  }
+
+  onSenderClosed(closure: Closure): void {
+    if (!this.#inbox.ended && closure.error?.code !== "closed") this.#failure = closure.error;
+    this.#credit.stop(this.#endError());
+    this.#inbox.end();
+    this.link.closeReceiver(closure);
+    this.markClosed(closure.error);
+  }
+
+  protected override async shutDown(deadline: AbortSignal): Promise<void> {
+    const reason = new AmqpError("delivery-lost", "The delivery was released, because its receiver closed");
+    this.#credit.stop(this.#endError());
+    this.#inbox.recallUnseen(reason);
+    this.#inbox.end();
+    for (const consumer of this.#consumers.keys()) consumer.stop();
+    await waitFor(Promise.allSettled(this.#consumers.values()), deadline);
+    this.#inbox.recallHanded(reason);
+    await this.leave((closure) => this.link.closeReceiver(closure));
+  }
+
+  #poll(): Delivery<B> | undefined {
+    return this.#inbox.poll() as Delivery<unknown> | undefined as Delivery<B> | undefined;
+  }
+
+  async #next(signal: AbortSignal | undefined): Promise<Delivery<B> | undefined> {
+    const [delivery] = await this.#inbox.wait(1, undefined, signal);
+    if (delivery === undefined && this.#failure !== undefined) throw this.#failure;
+    return delivery as Delivery<unknown> | undefined as Delivery<B> | undefined;
+  }
+
+  #endError(): AmqpError {
+    if (this.#failure !== undefined) return this.#failure;
+    return this.closing
+      ? new AmqpError("closed", "The receiver is closed")
+      : new AmqpError("link-detached", "The peer closed the link");
+  }
+}

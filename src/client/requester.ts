@@ -1,0 +1,175 @@
+import { encode } from "../codec/standalone.js";
+import { peerError } from "../engine/conditions.js";
+import { AmqpError, amend, invalidArgument } from "../errors/amqp-error.js";
+import type { Message, MessageInit } from "../message/message.js";
+import { type Closable, Handle } from "./handle.js";
+import type { Address } from "./link-options.js";
+import type { Links } from "./links.js";
+import * as check from "./options.js";
+import { randomId } from "./random-id.js";
+import type { Receiver } from "./receiver.js";
+import { ERROR_PROPERTY, withDefaults } from "./replies.js";
+import type { Sender } from "./sender.js";
+import { type Deferred, type WaitOptions, deferred, onAbort, onTimeout, unlessAborted, waitFor } from "./waiting.js";
+
+/** Options of `request`, and of `openRequester`, where `timeoutMs` sets the default for its requests. */
+export interface RequestOptions extends WaitOptions {
+  /** How long to wait for the reply. 30 s by default. */
+  readonly timeoutMs?: number | undefined;
+}
+
+export type RequesterOptions = RequestOptions;
+
+/** Sends requests, and matches the replies to them. */
+export interface Requester<Request = unknown, Reply = unknown> extends Closable {
+  /** Resolves with the reply. Rejects with `request-failed` if the responder's handler threw. */
+  request(message: MessageInit<Request>, options?: RequestOptions): Promise<Message<Reply>>;
+}
+
+const TIMEOUT_MS = 30_000;
+const REPLY_CREDIT = 1000;
+
+const checkOptions = check.shape<RequestOptions>({ timeoutMs: check.duration, signal: check.signal });
+
+export async function openRequester<Request, Reply>(
+  links: Links,
+  address: Address,
+  options: RequesterOptions,
+): Promise<Requester<Request, Reply>> {
+  checkOptions(options, "openRequester options");
+  const { signal, timeoutMs = TIMEOUT_MS } = options;
+  const sender = await links.openSender<Request>(address, { signal });
+  let replies: Receiver<Reply> | undefined;
+  try {
+    replies = await links.openReceiver<Reply>(null, { source: { dynamic: true }, credit: REPLY_CREDIT, signal });
+    if (replies.address === undefined) throw new AmqpError("unsupported", "The peer makes no dynamic addresses");
+    return new RequesterHandle(sender, replies, timeoutMs);
+  } catch (error) {
+    await Promise.all([sender.close(), replies?.close()]);
+    throw error;
+  }
+}
+
+class RequesterHandle<Request, Reply> extends Handle implements Requester<Request, Reply> {
+  readonly #sender: Sender<Request>;
+  readonly #replies: Receiver<Reply>;
+  readonly #timeoutMs: number;
+  readonly #prefix = randomId();
+  /** The requests that were sent, by each id that a reply may name. */
+  readonly #awaited = new Map<string, Deferred<Message<Reply>>>();
+  readonly #running = new Set<Promise<unknown>>();
+  #count = 0;
+  /** Set while there is no reply address. */
+  #recovered: Deferred<void> | undefined = undefined;
+  #failure: AmqpError | undefined = undefined;
+
+  constructor(sender: Sender<Request>, replies: Receiver<Reply>, timeoutMs: number) {
+    super();
+    this.#sender = sender;
+    this.#replies = replies;
+    this.#timeoutMs = timeoutMs;
+    void this.#readReplies();
+    void this.#watchReplyAddress();
+    void Promise.race([sender.closed, replies.closed]).then((error) => this.#onLinkClosed(error));
+  }
+
+  async request(message: MessageInit<Request>, options: RequestOptions = {}): Promise<Message<Reply>> {
+    checkOptions(options, "request options");
+    check.record(message, "The request");
+    if (this.#failure !== undefined) throw amend(this.#failure, { fate: "not-sent" });
+    if (this.closing) throw new AmqpError("closed", "The requester is closed", { fate: "not-sent" });
+    const { timeoutMs = this.#timeoutMs } = options;
+    const reply = deferred<Message<Reply>>();
+    const over = new AbortController();
+    const stopListening = onAbort(options.signal, reply.reject);
+    const cancelTimer = onTimeout(timeoutMs, () => {
+      reply.reject(new AmqpError("timeout", `No reply came within ${timeoutMs} ms`, { fate: "unknown" }));
+    });
+    const keys: string[] = [];
+    this.#running.add(reply.promise);
+    if (options.signal?.aborted !== true) this.#send(message, timeoutMs, reply, keys, over.signal).catch(reply.reject);
+    try {
+      return await reply.promise;
+    } finally {
+      // A request that nobody waits for must not be sent late.
+      over.abort("the request is over");
+      stopListening();
+      cancelTimer();
+      this.#running.delete(reply.promise);
+      for (const key of keys) this.#awaited.delete(key);
+    }
+  }
+
+  protected override async shutDown(deadline: AbortSignal): Promise<void> {
+    await waitFor(Promise.allSettled(this.#running), deadline);
+    await Promise.all([this.#sender.close({ timeoutMs: 0 }), this.#replies.close({ timeoutMs: 0 })]);
+  }
+
+  async #send(
+    message: MessageInit<Request>,
+    timeoutMs: number,
+    reply: Deferred<Message<Reply>>,
+    keys: string[],
+    signal: AbortSignal,
+  ): Promise<void> {
+    if (this.#recovered !== undefined) await unlessAborted(this.#recovered.promise, AbortSignal.any([signal]));
+    const id = `${this.#prefix}-${++this.#count}`;
+    const { correlationId = id, messageId = id } = message;
+    if (this.#awaited.has(keyOf(correlationId))) throw invalidArgument("Another request has this correlationId");
+    // Responders copy either the correlation id or, in the JMS way, the message id.
+    for (const key of [keyOf(correlationId), keyOf(messageId)]) {
+      if (this.#awaited.has(key)) continue;
+      this.#awaited.set(key, reply);
+      keys.push(key);
+    }
+    const ttlMs = timeoutMs === Infinity ? undefined : Math.ceil(timeoutMs);
+    const addressed = { correlationId, messageId, replyTo: this.#replies.address };
+    await this.#sender.send(withDefaults(message, { durable: false, ttlMs }, addressed), { signal });
+  }
+
+  async #readReplies(): Promise<void> {
+    // A failure of the link is reported through its `closed`.
+    await this.#replies
+      .consume(({ message }) => this.#onReply(message), { onError: () => undefined })
+      .catch(() => undefined);
+  }
+
+  #onReply(message: Message<Reply>): void {
+    const reply = message.correlationId === undefined ? undefined : this.#awaited.get(keyOf(message.correlationId));
+    const condition = message.applicationProperties?.[ERROR_PROPERTY];
+    if (typeof condition !== "string") return reply?.resolve(message);
+    const description = typeof message.body === "string" ? message.body : undefined;
+    reply?.reject(
+      amend(peerError("request-failed", "The responder failed", { condition, description }), { retryable: false }),
+    );
+  }
+
+  /** A dynamic address dies with its link, and with it every reply that was still to come. */
+  async #watchReplyAddress(): Promise<void> {
+    for await (const status of this.#replies.status()) {
+      if (status.state === "recovering") {
+        this.#recovered = deferred();
+        this.#failAwaited(status.error);
+      } else {
+        this.#recovered?.resolve();
+        this.#recovered = undefined;
+      }
+    }
+  }
+
+  #failAwaited(error: AmqpError): void {
+    for (const reply of this.#awaited.values()) reply.reject(amend(error, { fate: "unknown" }));
+  }
+
+  #onLinkClosed(error: AmqpError | undefined): void {
+    this.#failure = error ?? new AmqpError("closed", "The requester's links were closed");
+    this.#failAwaited(this.#failure);
+    if (error !== undefined) this.markClosed(error);
+    void this.close();
+  }
+}
+
+/** Equal for equal ids, and for no others. */
+function keyOf(id: unknown): string {
+  return typeof id === "string" ? `"${id}` : encode(id).join();
+}

@@ -1,0 +1,119 @@
+import { AmqpError } from "../errors/amqp-error.js";
+import type { Message, MessageInit } from "../message/message.js";
+import { type Delivery, conditionFrom } from "./delivery.js";
+import { type Closable, Handle } from "./handle.js";
+import { type Address, type ReceiverOptions, receiverRules } from "./link-options.js";
+import type { Links } from "./links.js";
+import * as check from "./options.js";
+import type { Receiver } from "./receiver.js";
+import { ERROR_PROPERTY, withDefaults } from "./replies.js";
+import { ReplySenders } from "./reply-senders.js";
+import type { Logger } from "./runtime.js";
+import { ignore } from "./waiting.js";
+
+/** Makes the reply to a request. If it throws, the requester gets the error's message, and its `condition` if any. */
+export type RequestHandler<Request, Reply> = (
+  request: Message<Request>,
+  context: Pick<Delivery, "remote" | "signal">,
+) => MessageInit<Reply> | void | Promise<MessageInit<Reply> | void>;
+
+/** Options of `respond`. */
+export interface ResponderOptions<Request = unknown> extends Omit<ReceiverOptions<Request>, "streaming"> {
+  /** How many requests may be worked on at once. 100 by default. */
+  readonly concurrency?: number | undefined;
+}
+
+/** Answers requests until it is closed. */
+export interface Responder extends Closable {
+  readonly address: string | undefined;
+}
+
+const CONCURRENCY = 100;
+
+const { streaming: _streaming, ...requestRules } = receiverRules;
+const checkOptions = check.shape<ResponderOptions>({ ...requestRules, concurrency: check.integer(1, 2 ** 30) });
+
+export async function respond<Request, Reply>(
+  links: Links,
+  logger: Logger | undefined,
+  address: Address,
+  handler: RequestHandler<Request, Reply>,
+  options: ResponderOptions<Request>,
+): Promise<Responder> {
+  check.callback(handler, "The handler");
+  checkOptions(options, "respond options");
+  const { concurrency = CONCURRENCY, ...receiverOptions } = options;
+  const requests = await links.openReceiver(address, receiverOptions);
+  return new ResponderHandle(requests, new ReplySenders(links), handler, concurrency, logger);
+}
+
+class ResponderHandle<Request, Reply> extends Handle implements Responder {
+  readonly #requests: Receiver<Request>;
+  readonly #senders: ReplySenders;
+  readonly #handler: RequestHandler<Request, Reply>;
+  readonly #logger: Logger | undefined;
+
+  constructor(
+    requests: Receiver<Request>,
+    senders: ReplySenders,
+    handler: RequestHandler<Request, Reply>,
+    concurrency: number,
+    logger: Logger | undefined,
+  ) {
+    super();
+    this.#requests = requests;
+    this.#senders = senders;
+    this.#handler = handler;
+    this.#logger = logger;
+    requests.consume((delivery) => this.#answer(delivery), { concurrency, onError: ignore }).catch(ignore);
+    void requests.closed.then((error) => {
+      if (error !== undefined) this.markClosed(error);
+      return this.close();
+    });
+  }
+
+  get address(): string | undefined {
+    return this.#requests.address;
+  }
+
+  protected override async shutDown(deadline: AbortSignal): Promise<void> {
+    await this.#requests.close({ timeoutMs: Infinity, signal: deadline });
+    await this.#senders.close();
+  }
+
+  async #answer(delivery: Delivery<Request>): Promise<void> {
+    const { message } = delivery;
+    const { replyTo, correlationId = message.messageId, replyToGroupId: groupId } = message;
+    if (replyTo === undefined) {
+      return delivery.reject({ condition: "amqp:invalid-field", description: "a request needs a reply-to address" });
+    }
+    const send = (reply: MessageInit): Promise<void> =>
+      this.#senders.send(replyTo, withDefaults(reply, { durable: false, groupId }, { correlationId }));
+    let reply: MessageInit;
+    try {
+      reply = (await this.#handler(message, delivery)) ?? {};
+      check.record(reply, "The reply");
+    } catch (error) {
+      reply = this.#failure(error);
+    }
+    try {
+      await send(reply).catch((error: unknown) => {
+        if (isFaultOfReply(error)) return send(this.#failure(error));
+        throw error;
+      });
+    } catch (error) {
+      // The work is done, so the request is accepted all the same: its requester has most likely gone.
+      this.#logger?.warn({ err: error, replyTo }, "a reply could not be delivered");
+    }
+  }
+
+  #failure(error: unknown): MessageInit {
+    this.#logger?.warn({ err: error }, "a request failed");
+    const { condition, description } = conditionFrom(error ?? "the handler threw")!;
+    return { applicationProperties: { [ERROR_PROPERTY]: condition }, body: description };
+  }
+}
+
+function isFaultOfReply(error: unknown): boolean {
+  return error instanceof AmqpError && (error.code === "invalid-argument" || error.code === "message-too-large");
+}

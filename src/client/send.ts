@@ -1,0 +1,84 @@
+import { peerError } from "../engine/conditions.js";
+import { AmqpError, amend } from "../errors/amqp-error.js";
+import type { Chained } from "../link/chain.js";
+import { Delivery, type Guarantee, isTerminal } from "../link/delivery.js";
+import type { Scheduler } from "../link/scheduler.js";
+import type { DeliveryState } from "../message/delivery-state.js";
+import type { StreamFeeder } from "./stream-feeder.js";
+import { ignore } from "./waiting.js";
+
+/** What a message costs beyond its bytes, so that limits in bytes also bound a flood of tiny ones. */
+const OVERHEAD_BYTES = 256;
+
+export interface SendOwner {
+  /** The send is over, one way or another. Returns false if it already was. */
+  retire(send: Send): boolean;
+}
+
+/** One message that the application has asked to send. */
+export class Send extends Delivery implements Chained<Send> {
+  readonly #owner: SendOwner;
+  readonly weightBytes: number;
+  previous: Send | undefined = undefined;
+  next: Send | undefined = undefined;
+  /** It has left the sender's queue for the link. */
+  handed = false;
+  deadline = 0;
+  feeder: StreamFeeder | undefined = undefined;
+  resolve: () => void = ignore;
+  reject: (error: AmqpError) => void = ignore;
+  /** Whether outcomes other than accepted resolve it too. */
+  takesAnyOutcome = false;
+  onHanded: (() => void) | undefined = undefined;
+
+  constructor(scheduler: Scheduler, owner: SendOwner, payload: Uint8Array, guarantee: Guarantee) {
+    super(scheduler, payload, guarantee);
+    this.#owner = owner;
+    this.weightBytes = payload.length + OVERHEAD_BYTES;
+  }
+
+  override run(): void {
+    const { state } = this;
+    if (!this.settledByReceiver && !isTerminal(state)) return this.feeder?.onRoom();
+    this.confirm();
+    if (!this.#owner.retire(this)) return;
+    this.feeder?.stop();
+    if (state?.kind === "accepted" || (this.takesAnyOutcome && isTerminal(state))) this.resolve();
+    else this.reject(this.failure === undefined ? refusal(state) : this.#withFate(this.failure));
+  }
+
+  /** Stops waiting. What has not left yet never will, and what has left is not sent again. */
+  cancel(error: AmqpError): void {
+    // An outcome that has arrived is worth more than the reason for giving up.
+    if (this.settledByReceiver || isTerminal(this.state)) return this.run();
+    if (!this.#owner.retire(this)) return;
+    this.abandon(error);
+    this.feeder?.stop();
+    this.reject(this.#withFate(error));
+  }
+
+  #withFate(error: AmqpError): AmqpError {
+    return amend(error, { fate: this.exposed ? "unknown" : "not-sent" });
+  }
+}
+
+function refusal(state: DeliveryState | undefined): AmqpError {
+  const fate = "refused";
+  switch (state?.kind) {
+    case "rejected": {
+      const error = peerError("rejected", "The receiver rejected the message", state.error);
+      return amend(error, { fate, retryable: state.error !== undefined && error.retryable });
+    }
+    case "released":
+      return new AmqpError("released", "The receiver released the message unprocessed", { fate, retryable: true });
+    case "modified": {
+      const { deliveryFailed = false, undeliverableHere = false } = state;
+      const message = deliveryFailed
+        ? "The receiver failed to process the message"
+        : "The receiver gave the message back";
+      return new AmqpError("modified", message, { fate, retryable: !undeliverableHere });
+    }
+    default:
+      return new AmqpError("outcome-unknown", "The receiver settled the message with no outcome", { fate: "unknown" });
+  }
+}

@@ -1,0 +1,60 @@
+import type { AmqpError } from "../errors/amqp-error.js";
+import { Mailbox } from "./mailbox.js";
+import * as check from "./options.js";
+import { type WaitOptions, onAbort } from "./waiting.js";
+
+/** A change in a connection's state. */
+export type ConnectionStatus =
+  | { readonly state: "connected"; readonly url: string }
+  | { readonly state: "reconnecting"; readonly error: AmqpError; readonly attempt: number; readonly delayMs: number }
+  | { readonly state: "closed"; readonly error: AmqpError | undefined };
+
+/** A change in a link's state. */
+export type LinkStatus =
+  | { readonly state: "attached" }
+  | { readonly state: "recovering"; readonly error: AmqpError }
+  | { readonly state: "closed"; readonly error: AmqpError | undefined };
+
+/** A watcher that falls further behind than this misses the oldest changes. */
+const MAX_UNREAD = 256;
+
+/** Tells any number of watchers about changes, until the state is closed. */
+export class StatusFeed<Status extends ConnectionStatus | LinkStatus> {
+  #watchers: Set<Mailbox<Status>> | undefined = undefined;
+  current: Status;
+
+  constructor(initial: Status) {
+    this.current = initial;
+  }
+
+  publish(status: Status): void {
+    if (this.current.state === "closed") return;
+    this.current = status;
+    for (const watcher of this.#watchers ?? []) {
+      if (watcher.items.length === MAX_UNREAD) watcher.items.shift();
+      watcher.push(status);
+      if (status.state === "closed") watcher.end();
+    }
+  }
+
+  /** The changes from this call on. Aborting ends the iteration. */
+  watch(options: WaitOptions = {}): AsyncIterableIterator<Status> {
+    check.waitOptions(options, "status options");
+    const watchers = (this.#watchers ??= new Set());
+    const watcher = new Mailbox<Status>(() => {
+      watchers.delete(watcher);
+      stopListening();
+    });
+    const stopListening = onAbort(options.signal, () => {
+      watchers.delete(watcher);
+      watcher.end();
+    });
+    if (this.current.state === "closed") {
+      watcher.push(this.current);
+      watcher.end();
+    } else if (options.signal?.aborted !== true) {
+      watchers.add(watcher);
+    }
+    return watcher;
+  }
+}

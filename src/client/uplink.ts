@@ -1,0 +1,121 @@
+import { AmqpError } from "../errors/amqp-error.js";
+import type { Remote } from "../link/remote.js";
+import { formatUrl } from "../transport/url.js";
+import { Backoff } from "./backoff.js";
+import type { ConnectOptions, ReconnectOptions } from "./connect-options.js";
+import { Dialer, type Established } from "./dialer.js";
+import type { Runtime } from "./runtime.js";
+import { type Server, redirectOf } from "./servers.js";
+import { type ConnectionStatus, StatusFeed } from "./status.js";
+import { onAbort, sleep, throwIfAborted } from "./waiting.js";
+
+/** Something that lives on a client's connection, across sockets. */
+export interface Tenant {
+  /** There is a new network connection. */
+  onConnected(): void;
+  /** There will be no other. */
+  onFailed(error: AmqpError): void;
+}
+
+/** Keeps a client connected: it has an open network connection, is getting one, or has ended with a cause. */
+export class Uplink {
+  readonly runtime: Runtime;
+  readonly dialer: Dialer;
+  /** Undefined when recovery is switched off. */
+  readonly reconnect: ReconnectOptions | undefined;
+  readonly feed = new StatusFeed<ConnectionStatus>({ state: "connected", url: "" });
+  readonly tenants = new Set<Tenant>();
+  /** Aborts when there are to be no more dials. */
+  readonly #dialing = new AbortController();
+  #current: Established | undefined = undefined;
+  /** The latest connection, whether or not it is still open. */
+  last!: Established & { readonly remote: Remote };
+  /** Why there will be no more connections. */
+  ending: AmqpError | undefined = undefined;
+
+  constructor(runtime: Runtime, urls: string | readonly string[], options: ConnectOptions) {
+    const { reconnect = true } = options;
+    this.runtime = runtime;
+    this.dialer = new Dialer(runtime, urls, options);
+    this.reconnect = reconnect === true ? {} : reconnect === false ? undefined : reconnect;
+  }
+
+  get current(): Established | undefined {
+    return this.#current?.wire.engine.closed === false ? this.#current : undefined;
+  }
+
+  async start(signal: AbortSignal | undefined): Promise<void> {
+    const stopListening = onAbort(signal, () => this.#dialing.abort(signal!.reason));
+    try {
+      this.#use(
+        await this.dialer.round(this.#dialing.signal).catch((error: AmqpError) => {
+          if (this.reconnect?.initial !== true) throw error;
+          return this.#retry(error, undefined);
+        }),
+      );
+    } finally {
+      stopListening();
+    }
+  }
+
+  /** Dials no more. If there is no connection now, that is the end. */
+  stopDialing(): void {
+    this.#dialing.abort();
+    if (this.current === undefined) this.#end(new AmqpError("closed", "The connection was closed while it was down"));
+  }
+
+  async close(): Promise<void> {
+    this.stopDialing();
+    this.last.wire.engine.close();
+    await this.last.wire.gone;
+  }
+
+  #use(established: Established): void {
+    const { wire, server } = established;
+    if (this.#dialing.signal.aborted) wire.engine.close();
+    throwIfAborted(this.#dialing.signal);
+    this.#current = established;
+    this.last = { ...established, remote: wire.remote(undefined) };
+    if (wire.engine.closed) return this.#onClose(server, wire.error);
+    wire.onClosed = (error) => this.#onClose(server, error);
+    const url = formatUrl(server.endpoint);
+    this.runtime.logger?.info({ url }, "connected");
+    this.feed.publish({ state: "connected", url });
+    for (const tenant of [...this.tenants]) tenant.onConnected();
+  }
+
+  #onClose(server: Server, error: AmqpError | undefined): void {
+    if (error === undefined) return this.#end(new AmqpError("closed", "The connection is closed"));
+    if (this.reconnect === undefined || this.#dialing.signal.aborted) return this.#end(error);
+    this.#retry(error, redirectOf(server, error))
+      .then((established) => this.#use(established))
+      .catch((failure: AmqpError) => this.#end(failure));
+  }
+
+  async #retry(cause: AmqpError, first: Server | undefined): Promise<Established> {
+    const { signal } = this.#dialing;
+    const backoff = new Backoff(this.reconnect!);
+    for (let error = cause; ;) {
+      const delayMs = error.retryable ? backoff.nextDelayMs() : undefined;
+      if (delayMs === undefined) throw error;
+      this.runtime.logger?.warn({ err: error, attempt: backoff.attempt, delayMs }, "reconnecting");
+      this.feed.publish({ state: "reconnecting", error, attempt: backoff.attempt, delayMs });
+      await sleep(delayMs, signal);
+      throwIfAborted(signal);
+      try {
+        return await this.dialer.round(signal, backoff.attempt === 1 ? first : undefined);
+      } catch (failure) {
+        error = failure as AmqpError;
+      }
+    }
+  }
+
+  #end(error: AmqpError): void {
+    if (this.ending !== undefined) return;
+    this.ending = error;
+    const failure = error.code === "closed" ? undefined : error;
+    if (failure !== undefined) this.runtime.logger?.error({ err: failure }, "the connection failed");
+    for (const tenant of [...this.tenants]) tenant.onFailed(error);
+    this.feed.publish({ state: "closed", error: failure });
+  }
+}

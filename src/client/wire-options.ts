@@ -1,0 +1,52 @@
+import type { ConnectionOptions, OpenFields } from "../engine/connection.js";
+import { MIN_MAX_FRAME_BYTES } from "../engine/framing.js";
+import type { Side } from "../engine/handshake.js";
+import * as check from "./options.js";
+import type { Logger } from "./runtime.js";
+import type { WaitOptions } from "./waiting.js";
+
+/** What `connect` and `listen` have in common. `signal` covers only the opening. */
+export interface WireOptions extends WaitOptions {
+  /** Names this side to its peers. Random by default. */
+  readonly containerId?: string | undefined;
+  /** How long a peer may be silent before it counts as dead. 60 s by default; 0 for no limit. */
+  readonly idleTimeoutMs?: number | undefined;
+  /** How long connecting, logging in and opening may take together. 10 s by default. */
+  readonly handshakeTimeoutMs?: number | undefined;
+  /** The largest frame to accept, and the size that messages are cut to. 128 KiB by default. */
+  readonly maxFrameBytes?: number | undefined;
+  /** The largest message to take whole. 128 MiB by default. */
+  readonly maxMessageBytes?: number | undefined;
+  /** How many sessions one connection may have. 4,096 by default. */
+  readonly maxSessions?: number | undefined;
+  readonly properties?: Readonly<Record<string, unknown>> | undefined;
+  readonly offeredCapabilities?: readonly string[] | undefined;
+  readonly desiredCapabilities?: readonly string[] | undefined;
+  /** A pino logger. Without one, Linkwire is silent. */
+  readonly logger?: Logger | undefined;
+}
+
+export const HANDSHAKE_TIMEOUT_MS = 10_000;
+
+export const wireRules: check.Rules<WireOptions> = {
+  signal: check.signal,
+  containerId: check.name,
+  idleTimeoutMs: check.or(0, check.integer(50, 2 ** 31 - 1)),
+  handshakeTimeoutMs: check.integer(1, 2 ** 31 - 1),
+  maxFrameBytes: check.integer(MIN_MAX_FRAME_BYTES, 2 ** 30),
+  maxMessageBytes: check.limit,
+  maxSessions: check.integer(1, 65536),
+  properties: check.record,
+  offeredCapabilities: check.names,
+  desiredCapabilities: check.names,
+  logger: check.logger,
+};
+
+export function engineOptions(side: Side, containerId: string, options: WireOptions): ConnectionOptions {
+  const { maxFrameBytes = 128 * 1024, maxSessions = 4096, idleTimeoutMs = 60_000 } = options;
+  return { side, containerId, maxFrameBytes, channelMax: maxSessions - 1, idleTimeoutMs };
+}
+
+export function openFields({ properties, offeredCapabilities, desiredCapabilities }: WireOptions): OpenFields {
+  return { properties: { product: "Linkwire", ...properties }, offeredCapabilities, desiredCapabilities };
+}
