@@ -16,5 +16,5 @@ await build({ entryPoints, outbase: ".", outdir: "build", target: "node20", form
 writeManifest("build", "./src/", {
   name: "linkwire",
   type: "module",
-  exports: { ".": { browser: "./src/browser.js", default: "./src/index.js" }, "./codec": "./src/codec.js" },
+  exports: { ".": "./src/index.js", "./codec": "./src/codec.js" },
 });

@@ -32,10 +32,10 @@ const STRANGERS = {
 /** These are users of the library, so they may also import its entry points. */
 const APPLICATIONS = ["console", "cli"];
 
-/** These run in a browser too, and reach Node only through `#platform` and `#dial`. */
-export const PORTABLE = ["errors", "codec", "message", "link", "engine", "sasl", "client"];
+/** These run in a browser too, and reach Node only through `#platform`, `#dial` and `#listener`. */
+export const PORTABLE = ["errors", "codec", "message", "link", "engine", "sasl", "client", "nodes", "peer"];
 
-const ALIASES = { "#platform": "platform", "#dial": "transport", linkwire: "index.js" };
+const ALIASES = { "#platform": "platform", "#dial": "transport", "#listener": "transport", linkwire: "index.js" };
 
 /** The folder, or the entry point, directly under src/ that holds a file. */
 function layerOf(file) {

@@ -1,0 +1,52 @@
+// The `linkwire` entry point. Everything but `listen` works in a browser too.
+export type { ConnectOptions, ReconnectOptions } from "./client/connect-options.js";
+export { connect, type Connection, type PeerInfo } from "./client/connection.js";
+export type { ConsumeOptions, DeliveryHandler } from "./client/consume.js";
+export type { Delivery, ModifyOptions, SettleOptions } from "./client/delivery.js";
+export type { Closable, CloseOptions } from "./client/handle.js";
+export type { Address, LinkOptions, ReceiverOptions, SenderOptions } from "./client/link-options.js";
+export type { Links } from "./client/links.js";
+export type { BatchOptions, DrainOptions, Receiver } from "./client/receiver.js";
+export type { Requester, RequestOptions } from "./client/requester.js";
+export type { RequestHandler, Responder, ResponderOptions } from "./client/responder.js";
+export type { Logger } from "./client/runtime.js";
+export type { SendOptions, Sender, Transfer } from "./client/sender.js";
+export type { Session } from "./client/session.js";
+export type { ConnectionStatus, LinkStatus } from "./client/status.js";
+export type { WaitOptions } from "./client/waiting.js";
+export { array } from "./codec/array.js";
+export { type Decimal, type DecimalInput, decimal32, decimal64, decimal128 } from "./codec/decimal.js";
+export type { TypeName } from "./codec/format-codes.js";
+export type { AmqpArray, Described, Typed, Uuid } from "./codec/typed.js";
+export {
+  byte,
+  char,
+  described,
+  double,
+  float,
+  int,
+  long,
+  short,
+  symbol,
+  timestamp,
+  ubyte,
+  uint,
+  ulong,
+  ushort,
+  uuid,
+} from "./codec/values.js";
+export { AmqpError, type ErrorCode, type ErrorCondition, type Fate } from "./errors/amqp-error.js";
+export type { LinkTerms } from "./link/attach.js";
+export type { Guarantee } from "./link/delivery.js";
+export type { Certificate, Remote } from "./link/remote.js";
+export { type Body, data, json, sequence, value } from "./message/body.js";
+export type { Outcome } from "./message/delivery-state.js";
+export type { ExactMessage, Message, MessageId, MessageInit } from "./message/message.js";
+export { type StreamSource, stream } from "./message/streamed.js";
+export type { Source, Target } from "./message/terminus.js";
+export type { IncomingLink, IncomingReceiver, IncomingSender } from "./peer/incoming-links.js";
+export type { LinkRequest, ListenOptions } from "./peer/listen-options.js";
+export { listen, type Peer } from "./peer/peer.js";
+export type { Credentials } from "./sasl/client.js";
+export { createScramVerifier, type Login, type ScramVerifier } from "./sasl/server.js";
+export type { ClientTlsOptions, ServerTlsOptions } from "./transport/tls-options.js";

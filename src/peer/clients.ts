@@ -1,0 +1,138 @@
+import { termsOf } from "../client/link-answers.js";
+import type { Runtime } from "../client/runtime.js";
+import { onTimeout } from "../client/waiting.js";
+import { HANDSHAKE_TIMEOUT_MS, engineOptions, openFields } from "../client/wire-options.js";
+import { Wire, isOrderly } from "../client/wire.js";
+import type { Attachment } from "../engine/attachment.js";
+import { AmqpError } from "../errors/amqp-error.js";
+import { type AttachRequest, RESUME_CAPABILITY, nodeTerminus, refusal } from "../link/attach.js";
+import type { Remote } from "../link/remote.js";
+import type { Authenticator } from "../sasl/server.js";
+import type { Transport } from "../transport/transport.js";
+import { Container } from "./container.js";
+import type { ListenOptions } from "./listen-options.js";
+
+const MAX_CONNECTIONS = 10_000;
+const MAX_LINKS_PER_CONNECTION = 16_384;
+
+/** Serves a listener's AMQP 1.0 clients: logs them in, checks their attaches, and passes those on. */
+export class Clients {
+  readonly #runtime: Runtime;
+  readonly #containerId: string;
+  readonly #options: ListenOptions;
+  readonly #authenticator: Authenticator;
+  readonly #route: (request: AttachRequest) => void;
+  readonly #container: Container;
+  readonly #wires = new Set<Wire>();
+
+  constructor(
+    runtime: Runtime,
+    containerId: string,
+    options: ListenOptions,
+    authenticator: Authenticator,
+    route: (request: AttachRequest) => void,
+  ) {
+    this.#runtime = runtime;
+    this.#containerId = containerId;
+    this.#options = options;
+    this.#authenticator = authenticator;
+    this.#route = route;
+    this.#container = new Container(runtime.scheduler, options);
+  }
+
+  serve(transport: Transport): void {
+    const { logger } = this.#runtime;
+    const { handshakeTimeoutMs = HANDSHAKE_TIMEOUT_MS } = this.#options;
+    const client = transport.remoteAddress;
+    const wire = new Wire(this.#runtime, transport, {
+      ...engineOptions("server", this.#containerId, this.#options),
+      mechanisms: this.#authenticator.mechanisms(transport.certificate),
+    });
+    this.#wires.add(wire);
+    const cancelTimer = onTimeout(handshakeTimeoutMs, () => {
+      const description = `the handshake took more than ${handshakeTimeoutMs} ms`;
+      wire.engine.close(
+        new AmqpError("connection-lost", `Too slow: ${description}`, { condition: LIMIT, description }),
+      );
+    });
+    void wire.gone.then((error) => {
+      cancelTimer();
+      this.#wires.delete(wire);
+      if (isOrderly(error)) logger?.debug({ client }, "a client left");
+      else logger?.warn({ client, err: error }, "a client's connection failed");
+    });
+    this.#open(wire, transport).then(cancelTimer, (error: AmqpError) => wire.engine.close(error));
+  }
+
+  /** Closes every connection with this error, and resolves when their sockets are gone. */
+  async close(error: AmqpError): Promise<void> {
+    this.#container.close();
+    for (const wire of this.#wires) wire.engine.close(error);
+    await Promise.all([...this.#wires].map((wire) => wire.gone));
+  }
+
+  async #open(wire: Wire, { certificate, remoteAddress }: Transport): Promise<void> {
+    const { maxConnections = MAX_CONNECTIONS, offeredCapabilities = [] } = this.#options;
+    const overLimit = this.#wires.size > maxConnections;
+    const first = await wire.peek();
+    const user =
+      first.kind === "open"
+        ? await this.#authenticator.withoutSasl({ certificate, remoteAddress, hostname: first.hostname })
+        : await this.#authenticator.exchange(wire, { certificate, remoteAddress });
+    await wire.peek();
+    if (overLimit) {
+      const description = `the listener has its limit of ${maxConnections} connections`;
+      throw new AmqpError("limit-exceeded", `Too many clients: ${description}`, { condition: LIMIT, description });
+    }
+    const remote = wire.remote(user);
+    wire.onLinkRequest = (attachment) => this.#onAttach(wire, attachment, remote);
+    this.#runtime.logger?.debug({ client: remoteAddress, user, containerId: remote.containerId }, "a client connected");
+    wire.engine.open({
+      ...openFields(this.#options),
+      offeredCapabilities: [RESUME_CAPABILITY, ...offeredCapabilities],
+    });
+  }
+
+  #onAttach(wire: Wire, attachment: Attachment, remote: Remote): void {
+    const { maxLinksPerConnection = MAX_LINKS_PER_CONNECTION, authorize } = this.#options;
+    if (wire.engine.linkCount > maxLinksPerConnection) {
+      const error = refusal(LIMIT, `the connection has its limit of ${maxLinksPerConnection} links`);
+      // A refused link keeps its handle until the client detaches too, and one that never does must not pile them up.
+      return wire.engine.linkCount > 2 * maxLinksPerConnection + 100
+        ? wire.engine.close(error)
+        : attachment.refuse(error);
+    }
+    if (authorize === undefined) this.#admit(attachment, remote);
+    else void this.#authorize(authorize, attachment, remote);
+  }
+
+  async #authorize(
+    authorize: NonNullable<ListenOptions["authorize"]>,
+    attachment: Attachment,
+    remote: Remote,
+  ): Promise<void> {
+    const attach = attachment.remote!;
+    const { role } = attach;
+    const { dynamic, address: named } = nodeTerminus(role, attach) ?? {};
+    const address = dynamic === true ? undefined : named;
+    // The application's code must not run inside the engine.
+    await Promise.resolve();
+    try {
+      if ((await authorize({ address, role, remote, terms: termsOf(attach) })) === true) {
+        return this.#admit(attachment, remote);
+      }
+      this.#runtime.logger?.info({ user: remote.user, address, role }, "a link was not authorized");
+      attachment.refuse(refusal("amqp:unauthorized-access", `not allowed to be a ${role} on this address`));
+    } catch (error) {
+      this.#runtime.logger?.error({ err: error }, "authorize threw");
+      attachment.refuse(refusal("amqp:internal-error", "the link could not be authorized"));
+    }
+  }
+
+  #admit(attachment: Attachment, remote: Remote): void {
+    const request = attachment.awaitsAnswer ? this.#container.admit(attachment, remote) : undefined;
+    if (request !== undefined) this.#route(request);
+  }
+}
+
+const LIMIT = "amqp:resource-limit-exceeded";

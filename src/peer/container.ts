@@ -1,0 +1,184 @@
+import { termsOf } from "../client/link-answers.js";
+import { MAX_MESSAGE_BYTES } from "../client/links.js";
+import { randomId } from "../client/random-id.js";
+import { ignore, onTimeout } from "../client/waiting.js";
+import { isOrderly } from "../client/wire.js";
+import type { Attachment, Detachment } from "../engine/attachment.js";
+import { IncomingLink } from "../engine/incoming-link.js";
+import { OutgoingLink } from "../engine/outgoing-link.js";
+import type { Attach } from "../engine/performatives.generated.js";
+import type { LinkOwner, WireLink } from "../engine/wire-link.js";
+import { AmqpError } from "../errors/amqp-error.js";
+import {
+  type AttachRequest,
+  type LinkTerms,
+  RESUME_CAPABILITY,
+  STREAM_CAPABILITY,
+  nodeTerminus,
+} from "../link/attach.js";
+import { Link, type ReceivingEnd, type SendingEnd } from "../link/link.js";
+import type { Remote } from "../link/remote.js";
+import type { Scheduler } from "../link/scheduler.js";
+import type { ListenOptions } from "./listen-options.js";
+
+const RESUME_TIMEOUT_MS = 5 * 60_000;
+const MAX_SUSPENDED_LINKS = 1000;
+const STOLEN = "amqp:link:stolen";
+
+/** A client's link, under the key that its name has here. */
+interface Known {
+  readonly key: string;
+  readonly link: WireLink;
+  /** The address that the client asked for. */
+  readonly address: string | undefined;
+  cancelExpiry: () => void;
+}
+
+/**
+ * The links that clients have with a listener, by user, container, name and role (section 2.6.1). It keeps those that
+ * can resume while their client is away, and lets a link's newer attach take over from its older one.
+ */
+export class Container {
+  readonly #scheduler: Scheduler;
+  readonly #options: ListenOptions;
+  readonly #known = new Map<string, Known>();
+  /** Longest absent first. */
+  readonly #suspended = new Set<Known>();
+  #closed = false;
+
+  constructor(scheduler: Scheduler, options: ListenOptions) {
+    this.#scheduler = scheduler;
+    this.#options = options;
+  }
+
+  /** Resumes the link that this attach names and returns nothing, or returns a request for a new link. */
+  admit(attachment: Attachment, remote: Remote): AttachRequest | undefined {
+    const attach = attachment.remote!;
+    const key = JSON.stringify([remote.user, remote.containerId, attach.role, attach.name]);
+    const known = this.#known.get(key);
+    const sameNode = known?.address === nodeTerminus(attach.role, attach)?.address;
+    if (known === undefined || !sameNode || !known.link.recognises(attach)) {
+      this.#evict(key);
+      return this.#request(key, attachment, remote);
+    }
+    known.link.attachment?.detach(true, stolen());
+    this.#wake(known);
+    if (attach.desiredCapabilities.includes(STREAM_CAPABILITY)) {
+      known.link.terms = { ...known.link.terms, maxMessageSize: undefined };
+    }
+    this.#answer(known.link, attachment, remote);
+    return undefined;
+  }
+
+  /** Gives up on absent clients, now and from now on. */
+  close(): void {
+    this.#closed = true;
+    for (const { link } of [...this.#suspended]) link.close({ error: undefined, destroy: false });
+  }
+
+  #request(key: string, attachment: Attachment, remote: Remote): AttachRequest {
+    const attach = attachment.remote!;
+    const accept = (end: SendingEnd | ReceivingEnd, answer: Partial<LinkTerms> = {}): void => {
+      const link = this.#join(key, attach, end, answer);
+      if (!attachment.awaitsAnswer) return link.close({ error: undefined, destroy: false });
+      // The same name may have been attached elsewhere while this attach waited for its answer.
+      this.#evict(key);
+      this.#known.set(key, { key, link, address: nodeTerminus(attach.role, attach)?.address, cancelExpiry: ignore });
+      this.#answer(link, attachment, remote);
+    };
+    return {
+      role: attach.role,
+      terms: termsOf(attach),
+      remote,
+      get withdrawn() {
+        return !attachment.awaitsAnswer;
+      },
+      accept,
+      refuse: (error) => attachment.refuse(error),
+    };
+  }
+
+  #join(key: string, attach: Attach, end: SendingEnd | ReceivingEnd, answer: Partial<LinkTerms>): WireLink {
+    const scheduler = this.#scheduler;
+    const resumable = this.#resumes(attach);
+    const { maxMessageSize: maxMessageBytes = this.#options.maxMessageBytes ?? MAX_MESSAGE_BYTES } = answer;
+    const takesStreams = attach.desiredCapabilities.includes(STREAM_CAPABILITY) || ("streams" in end && end.streams);
+    const announcesLimit = attach.role === "sender" && !takesStreams && maxMessageBytes !== Infinity;
+    const terms: LinkTerms = {
+      ...termsOf(attach),
+      desiredCapabilities: [],
+      properties: undefined,
+      ...answer,
+      maxMessageSize: announcesLimit ? maxMessageBytes : undefined,
+      offeredCapabilities: [...(resumable ? [RESUME_CAPABILITY] : []), ...(answer.offeredCapabilities ?? [])],
+    };
+    const entry = (): Known | undefined => (this.#known.get(key)?.link === link ? this.#known.get(key) : undefined);
+    const owner: LinkOwner = {
+      onAttached: ignore,
+      onDetached: (detachment) => this.#onDetached(link, entry(), detachment),
+      onClosed: () => this.#forget(entry()),
+    };
+    const options = { scheduler, owner, terms, incarnation: resumable ? randomId() : undefined };
+    const link = attach.role === "sender" ? new IncomingLink(options, maxMessageBytes) : new OutgoingLink(options);
+    if (link instanceof IncomingLink) new Link(scheduler, link, end as ReceivingEnd);
+    else new Link(scheduler, end as SendingEnd, link);
+    return link;
+  }
+
+  /** State kept for a client that never resumes would only hold its messages up. */
+  #resumes({ rcvSettleMode, sndSettleMode, desiredCapabilities, offeredCapabilities, unsettled }: Attach): boolean {
+    if (rcvSettleMode !== "second" || sndSettleMode === "settled") return false;
+    const declared = [...desiredCapabilities, ...offeredCapabilities].includes(RESUME_CAPABILITY);
+    return declared || unsettled !== undefined || this.#options.assumeResume === true;
+  }
+
+  #answer(link: WireLink, attachment: Attachment, remote: Remote): void {
+    link.remote = remote;
+    try {
+      attachment.accept(link);
+    } catch (thrown) {
+      const error = thrown as AmqpError;
+      attachment.refuse(error);
+      link.close({ error, destroy: false });
+    }
+  }
+
+  #onDetached(link: WireLink, known: Known | undefined, { scope, byPeer, closed, error }: Detachment): void {
+    const mayReturn = scope === "link" ? !closed || (!byPeer && error?.condition === STOLEN) : !isOrderly(error);
+    if (known === undefined || !link.resumable || !mayReturn || this.#closed) {
+      return link.close({ error: isOrderly(error) ? undefined : error, destroy: closed });
+    }
+    const { resumeTimeoutMs = RESUME_TIMEOUT_MS, maxSuspendedLinks = MAX_SUSPENDED_LINKS } = this.#options;
+    const expire = (which: Known, reason: string): void => {
+      const lost = new AmqpError("connection-lost", `The client did not resume its link ${reason}`, { cause: error });
+      which.link.close({ error: lost, destroy: false });
+    };
+    this.#suspended.add(known);
+    known.cancelExpiry = onTimeout(resumeTimeoutMs, () => expire(known, `within ${resumeTimeoutMs} ms`));
+    // A link that is being taken over is back before this call's caller returns.
+    if (error?.condition === STOLEN || this.#suspended.size <= maxSuspendedLinks) return;
+    expire(this.#suspended.values().next().value!, `before ${maxSuspendedLinks} others were waiting too`);
+  }
+
+  #evict(key: string): void {
+    const known = this.#known.get(key);
+    this.#forget(known);
+    known?.link.close({ error: stolen(), destroy: true });
+  }
+
+  #wake(known: Known): void {
+    known.cancelExpiry();
+    this.#suspended.delete(known);
+  }
+
+  #forget(known: Known | undefined): void {
+    if (known === undefined) return;
+    this.#wake(known);
+    this.#known.delete(known.key);
+  }
+}
+
+function stolen(): AmqpError {
+  const description = "the link was attached again elsewhere";
+  return new AmqpError("link-detached", `Stolen: ${description}`, { condition: STOLEN, description });
+}

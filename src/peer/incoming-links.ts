@@ -1,0 +1,167 @@
+import { conditionFrom } from "../client/delivery.js";
+import type { LinkHandle } from "../client/link-handle.js";
+import {
+  type LinkOptions,
+  type ReceiverOptions,
+  type SenderOptions,
+  receiverRules,
+  senderRules,
+} from "../client/link-options.js";
+import { Mailbox } from "../client/mailbox.js";
+import * as check from "../client/options.js";
+import { type Receiver, ReceiverHandle } from "../client/receiver.js";
+import type { Runtime } from "../client/runtime.js";
+import { type Sender, SenderHandle } from "../client/sender.js";
+import { type WaitOptions, onAbort } from "../client/waiting.js";
+import { AmqpError, type ErrorCondition, invalidArgument } from "../errors/amqp-error.js";
+import { type AttachRequest, type LinkTerms, nodeTerminus, refusal } from "../link/attach.js";
+import { answerFor } from "../nodes/direct-nodes.js";
+import type { LinkRequest } from "./listen-options.js";
+
+/** What the client has already decided, and so cannot be chosen when accepting. */
+const CLIENTS_CHOICE = ["name", "sndSettleMode", "rcvSettleMode", "assumeResume", "initialDeliveryCount"] as const;
+
+export type AcceptOptions<Options> = Omit<Options, (typeof CLIENTS_CHOICE)[number]>;
+
+interface Unanswered extends LinkRequest {
+  /** Tells the client no. Text alone goes with the condition `amqp:not-allowed`. */
+  refuse(error?: Error | ErrorCondition | string): void;
+}
+
+/** A client that wants to send. */
+export interface IncomingSender extends Unanswered {
+  readonly role: "sender";
+  /** Gives the receiver for this one link, already closed if the client has left meanwhile. */
+  accept(
+    options: AcceptOptions<ReceiverOptions<never>> & { readonly streaming: true },
+  ): Promise<Receiver<AsyncIterable<Uint8Array>>>;
+  accept<B = unknown>(options?: AcceptOptions<ReceiverOptions<B>>): Promise<Receiver<B>>;
+}
+
+/** A client that wants to receive. */
+export interface IncomingReceiver extends Unanswered {
+  readonly role: "receiver";
+  /** Gives the sender for this one link, already closed if the client has left meanwhile. */
+  accept<B = unknown>(options?: AcceptOptions<SenderOptions>): Promise<Sender<B>>;
+}
+
+/** An attach that no local handle claims. It waits until it is accepted or refused. */
+export type IncomingLink = IncomingSender | IncomingReceiver;
+
+export interface IncomingLinksContext {
+  readonly runtime: Runtime;
+  readonly maxMessageBytes: number;
+  readonly maxWaitingLinks: number;
+  adopt(handle: LinkHandle): void;
+  /** Routes an attach again, after its reader has left. */
+  reroute(request: AttachRequest): void;
+}
+
+function acceptOptions(rules: Readonly<Record<string, check.Rule>>): check.Rule {
+  const open = Object.entries(rules).filter(([name]) => !(CLIENTS_CHOICE as readonly string[]).includes(name));
+  return check.shape<Record<string, unknown>>(Object.fromEntries(open));
+}
+
+const checkReceiverOptions = acceptOptions(receiverRules);
+const checkSenderOptions = acceptOptions(senderRules);
+
+/** Hands attaches to the application, while it iterates over `peer.links()`. */
+export class IncomingLinks {
+  readonly #context: IncomingLinksContext;
+  readonly #requests = new WeakMap<IncomingLink, AttachRequest>();
+  #mailbox: Mailbox<IncomingLink> | undefined = undefined;
+  #closed = false;
+
+  constructor(context: IncomingLinksContext) {
+    this.#context = context;
+  }
+
+  iterate(options: WaitOptions = {}): AsyncIterableIterator<IncomingLink> {
+    check.waitOptions(options, "links options");
+    if (this.#mailbox !== undefined) throw invalidArgument("links() is already being iterated");
+    const mailbox: Mailbox<IncomingLink> = (this.#mailbox = new Mailbox(() => {
+      stopListening();
+      this.#leave(mailbox);
+    }));
+    const stopListening = onAbort(options.signal, () => this.#leave(mailbox));
+    if (this.#closed) this.#leave(mailbox);
+    return mailbox;
+  }
+
+  /** Returns false if nobody is iterating. */
+  offer(request: AttachRequest): boolean {
+    if (this.#mailbox === undefined) return false;
+    const { maxWaitingLinks } = this.#context;
+    if (this.#mailbox.items.length >= Math.max(1, maxWaitingLinks)) {
+      request.refuse(refusal("amqp:resource-limit-exceeded", `${maxWaitingLinks} links already wait for an answer`));
+    } else {
+      this.#mailbox.push(this.#wrap(request));
+    }
+    return true;
+  }
+
+  close(): void {
+    this.#closed = true;
+    if (this.#mailbox !== undefined) this.#leave(this.#mailbox);
+  }
+
+  #leave(mailbox: Mailbox<IncomingLink>): void {
+    if (this.#mailbox === mailbox) this.#mailbox = undefined;
+    for (const link of mailbox.items.takeAll()) this.#context.reroute(this.#requests.get(link)!);
+    mailbox.end();
+  }
+
+  #wrap(request: AttachRequest): IncomingLink {
+    const { role, terms, remote } = request;
+    let answered = false;
+    const answerOnce = (): void => {
+      if (answered) throw invalidArgument("The link has already been accepted or refused");
+      answered = true;
+    };
+    const link = {
+      address: nodeTerminus(role, terms)?.address,
+      role,
+      remote: remote!,
+      terms,
+      accept: async (options: LinkOptions = {}) => {
+        (role === "sender" ? checkReceiverOptions : checkSenderOptions)(options, "accept options");
+        answerOnce();
+        return this.#accept(request, options);
+      },
+      refuse: (error: Error | ErrorCondition | string = "the application refused the link") => {
+        answerOnce();
+        const { condition, description, info } = conditionFrom(error, "amqp:not-allowed")!;
+        request.refuse(new AmqpError("link-refused", "The link was refused", { condition, description, info }));
+      },
+    } as unknown as IncomingLink;
+    this.#requests.set(link, request);
+    return link;
+  }
+
+  #accept(request: AttachRequest, options: ReceiverOptions & SenderOptions): LinkHandle {
+    const { runtime } = this.#context;
+    const { role, terms } = request;
+    const node = answerFor(role, terms, nodeTerminus(role, terms)?.address);
+    const { offeredCapabilities = [], desiredCapabilities = [], properties } = options;
+    const answer: Partial<LinkTerms> = {
+      source: role === "receiver" ? { ...node.source!, ...options.source } : terms.source,
+      target: role === "sender" ? { ...node.target, ...options.target, kind: "target" } : terms.target,
+      offeredCapabilities,
+      desiredCapabilities,
+      properties,
+    };
+    let handle: LinkHandle;
+    if (request.role === "sender") {
+      const { maxMessageBytes = this.#context.maxMessageBytes } = options;
+      const receiver = (handle = new ReceiverHandle(runtime, terms, options, maxMessageBytes));
+      request.accept(receiver, { ...answer, maxMessageSize: maxMessageBytes });
+    } else {
+      const guarantee = terms.sndSettleMode === "settled" ? "at-most-once" : options.guarantee;
+      const sender = (handle = new SenderHandle(runtime, terms, { ...options, guarantee }));
+      request.accept(sender, answer);
+    }
+    handle.answers(role);
+    this.#context.adopt(handle);
+    return handle;
+  }
+}

@@ -1,0 +1,72 @@
+import * as check from "../client/options.js";
+import { type WireOptions, wireRules } from "../client/wire-options.js";
+import type { LinkTerms, Role } from "../link/attach.js";
+import type { Remote } from "../link/remote.js";
+import type { Authenticate, ScramLookup } from "../sasl/server.js";
+import { SERVER_TLS_KEYS, type ServerTlsOptions } from "../transport/tls-options.js";
+
+/** A client's request for a link. */
+export interface LinkRequest {
+  /** Undefined when the client asks for a dynamic address, or for none. */
+  readonly address: string | undefined;
+  /** The client's role: a `"sender"` wants to send to the address. */
+  readonly role: Role;
+  readonly remote: Remote;
+  /** Everything that the client said about the link. */
+  readonly terms: LinkTerms;
+}
+
+/** Options of `listen`. */
+export interface ListenOptions extends WireOptions {
+  /** 127.0.0.1 by default. Any other address needs a way to authenticate, or `allowAnonymous`. */
+  readonly host?: string | undefined;
+  /** 5672 by default, or 5671 with `tls`. With 0 the system picks one. */
+  readonly port?: number | undefined;
+  readonly tls?: ServerTlsOptions | undefined;
+  /** Has the last word on every login, with or without SASL: it returns the user's name, or refuses. */
+  readonly authenticate?: Authenticate | undefined;
+  /** Gives a user's password or verifier, and so turns on SCRAM-SHA-256. */
+  readonly scram?: ScramLookup | undefined;
+  /** Lets clients in that do not say who they are. */
+  readonly allowAnonymous?: boolean | undefined;
+  /** Decides on every link that a client asks for. Anything but `true` refuses it. */
+  readonly authorize?: ((link: LinkRequest) => boolean | Promise<boolean>) | undefined;
+  /** Origins, other than the listener's own, whose pages may connect over WebSocket. */
+  readonly allowedOrigins?: readonly string[] | undefined;
+  /** Host names, other than the listener's own, that a WebSocket request may name. */
+  readonly allowedHosts?: readonly string[] | undefined;
+  /** 10,000 by default. */
+  readonly maxConnections?: number | undefined;
+  /** 16,384 by default. */
+  readonly maxLinksPerConnection?: number | undefined;
+  /** How many clients' links may wait on addresses that nobody serves, or for `links()`. 1,000 by default. */
+  readonly maxWaitingLinks?: number | undefined;
+  /** How much may wait at one address for a receiver to have credit. 16 MiB by default. */
+  readonly maxWaitingBytes?: number | undefined;
+  /** How long the state of an exactly-once link is kept for an absent client. 5 minutes by default. */
+  readonly resumeTimeoutMs?: number | undefined;
+  /** How many such links are kept; beyond it the oldest goes. 1,000 by default. */
+  readonly maxSuspendedLinks?: number | undefined;
+  /** Keeps state for every link in settle mode second, even if its client does not list `linkwire:resume`. */
+  readonly assumeResume?: boolean | undefined;
+}
+
+export const checkListenOptions = check.shape<ListenOptions>({
+  ...wireRules,
+  host: check.name,
+  port: check.integer(0, 65535),
+  tls: check.keys(SERVER_TLS_KEYS),
+  authenticate: check.callback,
+  scram: check.callback,
+  allowAnonymous: check.flag,
+  authorize: check.callback,
+  allowedOrigins: check.names,
+  allowedHosts: check.names,
+  maxConnections: check.limit,
+  maxLinksPerConnection: check.limit,
+  maxWaitingLinks: check.or(0, check.limit),
+  maxWaitingBytes: check.limit,
+  resumeTimeoutMs: check.duration,
+  maxSuspendedLinks: check.or(0, check.limit),
+  assumeResume: check.flag,
+});

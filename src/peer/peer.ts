@@ -1,0 +1,153 @@
+import { type Listener, isLoopback, listenOn } from "#listener";
+import type { Closable } from "../client/handle.js";
+import { LinkHost, type Links, MAX_MESSAGE_BYTES, type Opening } from "../client/links.js";
+import { randomId } from "../client/random-id.js";
+import { Runtime } from "../client/runtime.js";
+import { type WaitOptions, throwIfAborted } from "../client/waiting.js";
+import { HANDSHAKE_TIMEOUT_MS } from "../client/wire-options.js";
+import { AmqpError, invalidArgument } from "../errors/amqp-error.js";
+import { type AttachRequest, type LinkTerms, refusal } from "../link/attach.js";
+import { Link, type ReceivingEnd, type SendingEnd } from "../link/link.js";
+import { DirectNodes } from "../nodes/direct-nodes.js";
+import { Authenticator } from "../sasl/server.js";
+import { formatUrl } from "../transport/url.js";
+import { Clients } from "./clients.js";
+import { type IncomingLink, IncomingLinks } from "./incoming-links.js";
+import { type ListenOptions, checkListenOptions } from "./listen-options.js";
+
+/** A listening service. Its own links, and its clients', meet at the addresses that they name. */
+export interface Peer extends Links, Closable {
+  readonly containerId: string;
+  /** What a client on this machine connects to. The same port takes WebSocket. */
+  readonly url: string;
+  readonly port: number;
+  /**
+   * The attaches that no local handle claims, from now until the loop is left or the peer closes. While nobody
+   * iterates, such links wait for a handle on their address.
+   */
+  links(options?: WaitOptions): AsyncIterableIterator<IncomingLink>;
+}
+
+const MAX_WAITING_LINKS = 1000;
+const MAX_WAITING_BYTES = 16 * 1024 * 1024;
+
+/**
+ * Listens for AMQP 1.0 clients, with no broker in between.
+ *
+ * @example
+ * await using peer = await listen({ port: 5672 });
+ * await using jobs = await peer.openReceiver("jobs");
+ * await jobs.consume(({ message }) => console.log(message.body));
+ */
+export async function listen(options: ListenOptions = {}): Promise<Peer> {
+  checkListenOptions(options, "listen options");
+  throwIfAborted(options.signal);
+  const peer = new PeerHandle(new Runtime(options.logger), options);
+  await peer.start(options);
+  return peer;
+}
+
+function authenticatorFor({
+  host = "127.0.0.1",
+  authenticate,
+  scram,
+  tls,
+  allowAnonymous,
+}: ListenOptions): Authenticator {
+  const unguarded = authenticate === undefined && scram === undefined && tls?.ca === undefined;
+  if (unguarded && allowAnonymous !== true && (!isLoopback(host) || allowAnonymous === false)) {
+    throw invalidArgument(`Listening on ${host} needs authenticate, scram, tls.ca or allowAnonymous: true`);
+  }
+  return new Authenticator({ authenticate, scram, allowAnonymous: allowAnonymous ?? unguarded, allowGuest: unguarded });
+}
+
+class PeerHandle extends LinkHost implements Peer {
+  readonly containerId: string;
+  readonly #runtime: Runtime;
+  readonly #nodes: DirectNodes;
+  readonly #incoming: IncomingLinks;
+  readonly #clients: Clients;
+  #listener!: Listener;
+
+  constructor(runtime: Runtime, options: ListenOptions) {
+    const { maxMessageBytes = MAX_MESSAGE_BYTES, maxWaitingLinks = MAX_WAITING_LINKS } = options;
+    const { maxWaitingBytes = MAX_WAITING_BYTES } = options;
+    super(runtime, maxMessageBytes);
+    const route = (request: AttachRequest): void => this.#route(request);
+    this.containerId = options.containerId ?? randomId();
+    this.#runtime = runtime;
+    this.#nodes = new DirectNodes(runtime.scheduler, { maxWaitingLinks, maxWaitingBytes }, randomId);
+    this.#clients = new Clients(runtime, this.containerId, options, authenticatorFor(options), route);
+    this.#incoming = new IncomingLinks({
+      runtime,
+      maxMessageBytes,
+      maxWaitingLinks,
+      adopt: (handle) => this.adopt(handle),
+      reroute: route,
+    });
+  }
+
+  get url(): string {
+    const { endpoint } = this.#listener;
+    const reachable = { "0.0.0.0": "127.0.0.1", "::": "::1" }[endpoint.host] ?? endpoint.host;
+    return formatUrl({ ...endpoint, host: reachable });
+  }
+
+  get port(): number {
+    return this.#listener.endpoint.port;
+  }
+
+  async start(options: ListenOptions): Promise<void> {
+    const { host = "127.0.0.1", tls, port = tls ? 5671 : 5672, allowedOrigins, allowedHosts } = options;
+    const { handshakeTimeoutMs = HANDSHAKE_TIMEOUT_MS } = options;
+    const { logger } = this.#runtime;
+    const onError = (err: unknown): void => logger?.warn({ err }, "a connection was not accepted");
+    const where = { host, port, tls, allowedOrigins, allowedHosts, handshakeTimeoutMs, onError };
+    this.#listener = await listenOn(where, (transport) => this.#clients.serve(transport));
+    logger?.info({}, `listening on ${formatUrl(this.#listener.endpoint)}`);
+  }
+
+  links(options?: WaitOptions): AsyncIterableIterator<IncomingLink> {
+    return this.#incoming.iterate(options);
+  }
+
+  protected override attach(opening: Opening): Promise<void> {
+    const { role, terms, handle } = opening;
+    const { scheduler } = this.#runtime;
+    return new Promise((resolve, reject) => {
+      const accept = (end: SendingEnd | ReceivingEnd, answer?: Partial<LinkTerms>): void => {
+        if (opening.role === "sender") new Link(scheduler, opening.handle, end as ReceivingEnd);
+        else new Link(scheduler, end as SendingEnd, opening.handle);
+        handle.onAttached({ ...terms, ...answer });
+        this.adopt(handle);
+        resolve();
+      };
+      this.#nodes.attach({ role, terms, remote: undefined, withdrawn: false, accept, refuse: reject });
+    });
+  }
+
+  protected override async shutDown(deadline: AbortSignal): Promise<void> {
+    const portClosed = this.#listener.close();
+    this.#incoming.close();
+    await this.closeLinks(deadline, leaving("amqp:link:detach-forced"));
+    this.#nodes.releaseWaiting();
+    await this.#runtime.flushed();
+    await Promise.all([this.#clients.close(leaving("amqp:connection:forced")), portClosed]);
+  }
+
+  #route(request: AttachRequest): void {
+    if (request.withdrawn) return;
+    if (request.terms.target?.kind === "coordinator") {
+      const description = "a peer with no broker cannot undo what its application has seen, so it has no transactions";
+      return request.refuse(refusal("amqp:not-implemented", description));
+    }
+    // While closing, an attach is left unanswered: the client asks again when it has reconnected.
+    if (this.closing) return;
+    if (this.#nodes.claims(request) || !this.#incoming.offer(request)) this.#nodes.attach(request);
+  }
+}
+
+/** These conditions tell a client to come back, which is what lets a service restart. */
+function leaving(condition: string): AmqpError {
+  return new AmqpError("closed", "The listener is closing", { condition, description: "the listener is closing" });
+}

@@ -1,0 +1,10 @@
+// Takes the place of listener.ts in a browser, so that one entry point serves both.
+import { AmqpError } from "../errors/amqp-error.js";
+
+export function isLoopback(): boolean {
+  return true;
+}
+
+export async function listenOn(): Promise<never> {
+  throw new AmqpError("unsupported", "listen() needs Node: a browser cannot accept connections");
+}
