@@ -1,0 +1,74 @@
+// What every command shares: its log, its signals, and how its end becomes an exit code.
+import { type Command, InvalidArgumentError } from "commander";
+import type { Logger } from "pino";
+import { messageOf } from "../errors/amqp-error.js";
+import { addLogOptions, createLogger, type LogFlags } from "./log.js";
+
+export const EXIT = { success: 0, failure: 1, usage: 2 } as const;
+
+/** How long a command that was told to stop waits for work that is under way. */
+export const GRACE_MS = 2000;
+
+const STOP_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
+
+export interface Context {
+  readonly log: Logger;
+  /** Aborts when the process is told to stop. */
+  readonly signal: AbortSignal;
+}
+
+/** The command line is wrong, and running it again will not help. */
+export class UsageError extends Error {}
+
+/** Gives `command` the logging options and its action. `run` succeeds by resolving. */
+export function setAction(command: Command, run: (context: Context) => Promise<void>): void {
+  addLogOptions(command).action(async () => {
+    const log = createLogger(command.opts<LogFlags>());
+    const signal = watchSignals(log);
+    try {
+      await run({ log, signal });
+    } catch (error) {
+      if (error instanceof UsageError) command.error(`error: ${error.message}`, { exitCode: EXIT.usage });
+      log.error(messageOf(error));
+      log.debug({ err: error }, "the error in full");
+      process.exitCode = EXIT.failure;
+    }
+    // A write to a pipe that nobody reads would keep the process alive.
+    if (signal.aborted) process.exit();
+  });
+}
+
+function watchSignals(log: Logger): AbortSignal {
+  const controller = new AbortController();
+  for (const name of STOP_SIGNALS) {
+    process.on(name, () => {
+      // One Ctrl-C can arrive twice, from the terminal and from npx. Stopping takes a bounded time, so it goes on.
+      if (controller.signal.aborted) return;
+      log.info(`stopping on ${name}`);
+      controller.abort(new Error(`Stopped by ${name}.`));
+    });
+  }
+  return controller.signal;
+}
+
+/** Settles as `work` does, unless `signal` has been aborted for `graceMs`: then it rejects with the signal's reason. */
+export function unlessAborted<T>(work: Promise<T>, signal: AbortSignal, graceMs = 0): Promise<T> {
+  return new Promise((resolve, reject) => {
+    let timer: NodeJS.Timeout | undefined;
+    const giveUp = (): void => void (timer = setTimeout(() => reject(signal.reason), graceMs));
+    if (signal.aborted) giveUp();
+    else signal.addEventListener("abort", giveUp);
+    void work.then(resolve, reject).finally(() => {
+      clearTimeout(timer);
+      signal.removeEventListener("abort", giveUp);
+    });
+  });
+}
+
+/** Makes a parser for an option's value. The default bound is the longest time that a timer can wait. */
+export function positiveInteger(max = 2 ** 31 - 1): (text: string) => number {
+  return (text) => {
+    if (/^\d+$/.test(text) && Number(text) >= 1 && Number(text) <= max) return Number(text);
+    throw new InvalidArgumentError(`It must be a whole number from 1 to ${max}.`);
+  };
+}

@@ -1,0 +1,126 @@
+// How a command reaches the other side: by connecting to its URL, or by listening there.
+import { readFileSync } from "node:fs";
+import { type Command, InvalidArgumentError, Option } from "commander";
+import { messageOf } from "../errors/amqp-error.js";
+import { AmqpError, type Connection, connect, type Guarantee, listen, type Peer } from "../index.js";
+import { isLoopback } from "../transport/origin-policy.js";
+import { type ParsedUrl, parseUrl } from "../transport/url.js";
+import { type Context, UsageError } from "./command.js";
+
+export interface EndpointFlags {
+  readonly listen?: boolean;
+  readonly reconnect?: boolean;
+  readonly guarantee: Guarantee;
+  readonly ca?: Buffer;
+  readonly cert?: Buffer;
+  readonly key?: Buffer;
+  readonly servername?: string;
+  readonly insecure?: boolean;
+  readonly allowAnonymous?: boolean;
+  readonly allowOrigin?: string[];
+  readonly allowHost?: string[];
+}
+
+const GUARANTEES: readonly Guarantee[] = ["at-most-once", "at-least-once", "exactly-once"];
+
+const ENVIRONMENT = `
+Environment:
+  LINKWIRE_PASSWORD        the password of the URL's user
+  LINKWIRE_KEY_PASSPHRASE  decrypts the file given with --key`;
+
+function readFile(path: string): Buffer {
+  try {
+    return readFileSync(path);
+  } catch (error) {
+    throw new InvalidArgumentError(messageOf(error));
+  }
+}
+
+function collect(value: string, earlier: string[] = []): string[] {
+  return [...earlier, value];
+}
+
+export function addEndpointOptions(command: Command): Command {
+  const forClients = (flags: string, description: string): Option => new Option(flags, description).conflicts("listen");
+  return command
+    .optionsGroup("Connection:")
+    .addOption(
+      new Option("--guarantee <guarantee>", "what the link promises").choices(GUARANTEES).default("at-least-once"),
+    )
+    .addOption(forClients("--reconnect", "keep trying until the other side is there, and whenever it is lost"))
+    .optionsGroup("Listening:")
+    .option("--listen", "be the listening side at URL; port 0 picks a free port")
+    .option("--allow-anonymous", "let clients in without a login, also beyond loopback")
+    .option("--allow-origin <origin>", "let web pages from this origin connect (repeatable)", collect)
+    .option("--allow-host <name>", "let WebSocket clients reach us by this name (repeatable)", collect)
+    .optionsGroup("TLS, for amqps:// and wss://:")
+    .option("--ca <file>", "the authorities to trust; with --listen, clients need a certificate", readFile)
+    .option("--cert <file>", "our certificate, in PEM", readFile)
+    .option("--key <file>", "its private key, in PEM", readFile)
+    .addOption(forClients("--servername <name>", "the name to expect in the server's certificate"))
+    .addOption(forClients("--insecure", "do not check the server's certificate"))
+    .addHelpText("after", ENVIRONMENT);
+}
+
+/** Connects or listens. The caller closes the result. */
+export async function openEndpoint(url: string, flags: EndpointFlags, context: Context): Promise<Connection | Peer> {
+  try {
+    const parsed = parseUrl(url);
+    // A password that was exported for another server must not go to a URL that names no user.
+    const password = parsed.password ?? (parsed.username && process.env["LINKWIRE_PASSWORD"]);
+    if (parsed.username !== undefined && password === undefined) {
+      throw new UsageError("The URL has a user but no password. Set LINKWIRE_PASSWORD.");
+    }
+    const target = { ...parsed, password };
+    return await (flags.listen ? listenAt(target, flags, context) : connectTo(url, target, flags, context));
+  } catch (error) {
+    if (!(error instanceof AmqpError && error.code === "invalid-argument")) throw error;
+    throw new UsageError(error.message.replace(/\btls\.(ca|cert|key)\b/g, "--$1"), { cause: error });
+  }
+}
+
+function connectTo(url: string, target: ParsedUrl, flags: EndpointFlags, context: Context): Promise<Connection> {
+  if (flags.allowAnonymous ?? flags.allowOrigin ?? flags.allowHost) {
+    throw new UsageError("The --allow options need --listen.");
+  }
+  const files = tlsFiles(target, flags);
+  return connect(url, {
+    password: target.password,
+    tls: files && { ...files, servername: flags.servername, rejectUnauthorized: !flags.insecure },
+    // A script would rather fail than hang.
+    reconnect: flags.reconnect ? { initial: true } : false,
+    logger: context.log,
+    signal: context.signal,
+  });
+}
+
+function listenAt(target: ParsedUrl, flags: EndpointFlags, context: Context): Promise<Peer> {
+  const { endpoint, username = "", password } = target;
+  const tls = tlsFiles(target, flags);
+  if (tls && !flags.cert) throw new UsageError(`Listening at ${endpoint.scheme}:// needs --cert and --key.`);
+  if (password === undefined && !flags.ca && !flags.allowAnonymous && !isLoopback(endpoint.host)) {
+    throw new UsageError(`Listening on ${endpoint.host} needs a user in the URL, --ca or --allow-anonymous.`);
+  }
+  return listen({
+    host: endpoint.host,
+    port: endpoint.port,
+    tls,
+    scram: password === undefined ? undefined : (name) => (name === username ? password : undefined),
+    allowAnonymous: flags.allowAnonymous,
+    allowedOrigins: flags.allowOrigin,
+    allowedHosts: flags.allowHost,
+    logger: context.log,
+    signal: context.signal,
+  });
+}
+
+function tlsFiles(
+  { endpoint }: ParsedUrl,
+  { ca, cert, key, servername, insecure }: EndpointFlags,
+): { ca?: Buffer; cert?: Buffer; key?: Buffer; passphrase?: string } | undefined {
+  if (endpoint.scheme === "amqps" || endpoint.scheme === "wss") {
+    return { ca, cert, key, passphrase: process.env["LINKWIRE_KEY_PASSPHRASE"] };
+  }
+  if (ca ?? cert ?? key ?? servername ?? insecure) throw new UsageError("The TLS options need amqps:// or wss://.");
+  return undefined;
+}

@@ -1,0 +1,32 @@
+#!/usr/bin/env node
+import { createRequire } from "node:module";
+import { Command, CommanderError } from "commander";
+import { EXIT } from "./command.js";
+import { defineReceive } from "./receive.js";
+import { defineSend } from "./send.js";
+
+const { version } = createRequire(import.meta.url)("#manifest") as { version: string };
+
+const program = new Command("linkwire")
+  .description("Send and receive AMQP 1.0 messages, through a broker or directly.")
+  .version(version)
+  .exitOverride()
+  .showHelpAfterError("(add --help for usage)")
+  // A misplaced URL is quoted back, and may hold a password.
+  .configureOutput({ outputError: (text, write) => write(text.replace(/:\/\/\S*@/g, "://…@")) })
+  .addHelpText(
+    "after",
+    `
+Example, with no broker:
+  linkwire receive --listen amqp://127.0.0.1:5672 jobs    # in one terminal
+  linkwire send amqp://127.0.0.1:5672 jobs hello          # in another`,
+  );
+
+for (const define of [defineSend, defineReceive]) define(program);
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  if (!(error instanceof CommanderError)) throw error;
+  process.exitCode = error.exitCode === 0 ? EXIT.success : EXIT.usage;
+}

@@ -1,0 +1,29 @@
+import { createWriteStream, fstatSync } from "node:fs";
+import type { Writable } from "node:stream";
+
+/** Standard output, for a writer that must know when its lines have left the process. */
+export class Output {
+  readonly isTerminal = process.stdout.isTTY === true;
+  // On a full disk, process.stdout takes a short write for a whole one.
+  readonly #stream: Writable = fstatSync(1).isFile()
+    ? createWriteStream("", { fd: 1, autoClose: false })
+    : process.stdout;
+
+  constructor() {
+    // Each write's callback gets the error too.
+    this.#stream.on("error", () => {});
+  }
+
+  writeLines(lines: readonly string[]): Promise<void> {
+    return new Promise((resolve, reject) => {
+      this.#stream.cork();
+      for (const line of lines) this.#stream.write(`${line}\n`);
+      this.#stream.write("", (error) => (error ? reject(error) : resolve()));
+      this.#stream.uncork();
+    });
+  }
+}
+
+export function isClosedPipe(error: unknown): boolean {
+  return ["EPIPE", "ECONNRESET"].includes((error as NodeJS.ErrnoException).code ?? "");
+}
