@@ -1,0 +1,65 @@
+// What a user writes in an empty project, by file name. Each does the main job with the installed package.
+
+const EXCHANGE = `
+async function exchange() {
+  const peer = await listen({ host: "127.0.0.1", port: 0 });
+  const inbox = await peer.openReceiver("jobs");
+  const connection = await connect(peer.url);
+  const jobs = await connection.openSender("jobs");
+  const sent = jobs.send({ applicationProperties: { at: new Date(5) }, body: { id: 7, bytes: Buffer.from("ab") } });
+  const delivery = await inbox.receive();
+  await delivery.accept();
+  await sent;
+  const { body, applicationProperties } = delivery.message;
+  await connection.close();
+  await peer.close();
+  return [body.id, body.bytes.length, applicationProperties.at.getTime(), decode(encode("codec"))].join(" ");
+}`;
+
+export const EXCHANGED = "7 2 5 codec";
+
+const IMPORTS = `import { connect, listen } from "linkwire"; import { decode, encode } from "linkwire/codec";`;
+const REQUIRES = `const { connect, listen } = require("linkwire"); const { decode, encode } = require("linkwire/codec");`;
+
+const TYPED = `
+import { AmqpError, connect, listen, type Delivery } from "linkwire";
+import { decodeMessage, encodeMessage } from "linkwire/codec";
+
+interface Job { id: number }
+
+export async function main(): Promise<void> {
+  await using peer = await listen({ host: "127.0.0.1", port: 0 });
+  await using inbox = await peer.openReceiver<Job>("jobs", { credit: 100 });
+  await using connection = await connect(peer.url);
+  await using jobs = await connection.openSender<Job>("jobs");
+  await jobs.send({ body: { id: 7 } }).catch((error: unknown) => error instanceof AmqpError && error.retryable);
+  // @ts-expect-error: the body is typed
+  await jobs.send({ body: { id: "7" } });
+  for await (const delivery of inbox) {
+    const typed: Delivery<Job> = delivery;
+    const id: number = typed.message.body.id;
+    // @ts-expect-error: the codec is typed
+    const subject: number = decodeMessage(encodeMessage({ body: id })).subject;
+    await delivery.accept();
+  }
+}`;
+
+export const USER_PROGRAMS = {
+  "package.json": `{ "private": true }`,
+  "import.mjs": `${IMPORTS} ${EXCHANGE} console.log(await exchange());`,
+  "require.cjs": `${REQUIRES} ${EXCHANGE} exchange().then(console.log);`,
+  "jest.test.js": `${REQUIRES} ${EXCHANGE} test("a message", async () => expect(await exchange()).toBe("${EXCHANGED}"));`,
+  // These three are CommonJS inside, so they show in the cache however they were loaded.
+  "loaded.cjs": `
+    const loaded = () => ["commander", "pino", "ws"].filter((name) =>
+      Object.keys(require.cache).some((file) => file.includes("/node_modules/" + name + "/")));
+    require("linkwire");
+    import("linkwire").then(async () => {
+      const byLinkwire = loaded();
+      await Promise.all([import("commander"), import("pino"), import("ws")]);
+      console.log(JSON.stringify({ byLinkwire, byUs: loaded() }));
+    });`,
+  "typed.mts": TYPED,
+  "typed.cts": TYPED,
+  "typed.ts": TYPED,
+};
