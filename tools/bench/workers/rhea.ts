@@ -6,6 +6,9 @@ import { ADDRESS, check, createBody, CREDIT, HOST, idOf, propertiesOf, type Code
 // Without this a round trip takes 44 ms.
 const NO_DELAY = { tcp_no_delay: true };
 
+// Large messages go faster with fewer in flight: at 16 KiB, 100 beat 1,000 by half or more.
+const BEST_BYTES_IN_FLIGHT = 100 * 16_384;
+
 function messageOf(n: number, body: Buffer): Message {
   const section: unknown = rhea.message.data_section(body);
   return { durable: true, message_id: idOf(n), application_properties: propertiesOf(n), body: section };
@@ -36,9 +39,10 @@ export const endpoints: Endpoints = {
       .create_container()
       .connect(tls ? { ...options, transport: "tls", ca: tls.ca, servername: "localhost" } : options)
       .open_sender(ADDRESS);
+    const window = Math.min(inFlight, BEST_BYTES_IN_FLIGHT / bodyBytes);
     let n = 0;
     const fill = (): void => {
-      while (n - meter.messages < inFlight && sender.sendable()) sender.send(messageOf(n++, body));
+      while (n - meter.messages < window && sender.sendable()) sender.send(messageOf(n++, body));
     };
     sender.on("sendable", fill);
     sender.on("accepted", () => {
