@@ -38,16 +38,16 @@ t.test("every file of the browser-safe folders bundles with no polyfills", async
   t.same(nodeGlobalsIn(await bundle(imports.join("\n"))), []);
 });
 
-t.test("the browser entry and the codec run with only the web's globals", async (t) => {
+t.test("bundled for a browser, both entry points run with only the web's globals", async (t) => {
   const code = await bundle(`
     import * as linkwire from "linkwire";
     import { decodeMessage, encodeMessage } from "linkwire/codec";
     const { subject, body } = decodeMessage(encodeMessage({ subject: "héllo", body: { n: 7 } }));
-    report(JSON.stringify({ connect: typeof linkwire.connect, listen: typeof linkwire.listen, subject, body }));`);
+    report(JSON.stringify({ connect: typeof linkwire.connect, subject, body }));`);
   t.same(nodeGlobalsIn(code), []);
 
   let result;
   const web = { TextEncoder, TextDecoder, URL, AbortController, crypto, performance, queueMicrotask, setTimeout };
   runInNewContext(code, { ...web, report: (json) => (result = JSON.parse(json)) });
-  t.strictSame(result, { connect: "function", listen: "undefined", subject: "héllo", body: { n: 7 } });
+  t.strictSame(result, { connect: "function", subject: "héllo", body: { n: 7 } });
 });

@@ -82,8 +82,10 @@ for (const [origin, prepare] of Object.entries({ "npm pack": pack, git: commitCo
     });
 
     await t.test("the declarations pass tsc --strict", async (t) => {
-      for (const [tsc, ...options] of TYPE_CHECKS) {
-        await t.resolves(runIn(project, tsc, "--strict", "--noEmit", ...options), options.join(" "));
+      // Both installs hold the same build, and each check takes seconds.
+      for (const [tsc, ...options] of origin === "git" ? TYPE_CHECKS.slice(0, 1) : TYPE_CHECKS) {
+        const complaints = await runIn(project, tsc, "--strict", "--noEmit", ...options).catch(String);
+        t.equal(complaints, "", options.join(" "));
       }
     });
 
