@@ -3,7 +3,7 @@ import { runInNewContext } from "node:vm";
 import { build } from "esbuild";
 import t from "tap";
 
-const PORTABLE = ["errors", "codec", "message", "link", "engine", "sasl", "client"];
+const PORTABLE = ["errors", "codec", "message", "link", "engine", "sasl", "client", "nodes", "peer"];
 const NODE_GLOBALS = ["Buffer", "process", "global", "setImmediate", "clearImmediate", "__dirname"];
 
 /** Fails on an import of a Node module. A use of a Node global is renamed, so that it can be found in the result. */
