@@ -153,7 +153,7 @@ export class Output implements Task {
   #open(): Writer {
     if (this.#range !== undefined) this.#writeRange();
     if (this.#writer !== undefined) return this.#writer;
-    this.#scheduler.defer(this);
+    this.#scheduler.deferLast(this);
     return (this.#writer = this.#pool.borrow());
   }
 

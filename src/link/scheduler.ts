@@ -17,6 +17,7 @@ export class Scheduler {
   readonly #wake: () => void;
   readonly #onFault: (fault: unknown) => void;
   #tasks: Task[] = [];
+  #lastTasks: Task[] = [];
   #awake = false;
 
   /** `wake` must lead to a later call of `run`. A task that throws is a bug, which goes to `onFault`. */
@@ -26,19 +27,17 @@ export class Scheduler {
   }
 
   defer(work: Task): void {
-    if (work.scheduled) return;
-    work.scheduled = true;
-    this.#tasks.push(work);
-    if (this.#awake) return;
-    this.#awake = true;
-    this.#wake();
+    if (!work.scheduled) this.#add(this.#tasks, work);
+  }
+
+  /** Defers until no ordinary task is left, however many more those give rise to. */
+  deferLast(work: Task): void {
+    if (!work.scheduled) this.#add(this.#lastTasks, work);
   }
 
   /** Runs tasks, and the tasks that they defer, until none is left. */
   run(): void {
-    while (this.#tasks.length > 0) {
-      const batch = this.#tasks;
-      this.#tasks = [];
+    for (let batch = this.#takeBatch(); batch !== undefined; batch = this.#takeBatch()) {
       for (const work of batch) {
         work.scheduled = false;
         try {
@@ -49,5 +48,21 @@ export class Scheduler {
       }
     }
     this.#awake = false;
+  }
+
+  #add(queue: Task[], work: Task): void {
+    work.scheduled = true;
+    queue.push(work);
+    if (this.#awake) return;
+    this.#awake = true;
+    this.#wake();
+  }
+
+  #takeBatch(): Task[] | undefined {
+    const batch = this.#tasks.length > 0 ? this.#tasks : this.#lastTasks;
+    if (batch.length === 0) return undefined;
+    if (batch === this.#tasks) this.#tasks = [];
+    else this.#lastTasks = [];
+    return batch;
   }
 }
