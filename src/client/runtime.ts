@@ -14,6 +14,10 @@ export interface Logger {
 const MESSAGE_SLAB_BYTES = 256 * 1024;
 /** Promises and ticks can feed each other for ever, so after this many rounds timers and sockets get a turn. */
 const ROUNDS_BETWEEN_IO = 64;
+/** A read of this size was cut short by the buffer, not by the sender. */
+const FULL_READ_BYTES = 64 * 1024;
+/** While input keeps coming, this much work is worth a write of its own. */
+const BATCH_TASKS = 64;
 
 /** What the connections and links of one client, or one listener, share. */
 export class Runtime {
@@ -21,7 +25,9 @@ export class Runtime {
   readonly scheduler: Scheduler;
   readonly frames = new WriterPool();
   readonly messages = new Writer(MESSAGE_SLAB_BYTES);
-  readonly #runSoon = afterMicrotasks(() => this.scheduler.run());
+  readonly #runSoon = afterMicrotasks(() => this.#run());
+  #moreInput = false;
+  #postponed = false;
   #rounds = 0;
 
   constructor(logger: Logger | undefined) {
@@ -35,6 +41,22 @@ export class Runtime {
   /** Resolves once the work deferred so far has been done, and the frames that it made are with the transport. */
   flushed(): Promise<void> {
     return new Promise((resolve) => this.scheduler.defer(task(resolve)));
+  }
+
+  /** Large messages come a few to a read, and answering each read would cost more than reading it. */
+  onInput(bytes: number): void {
+    this.#moreInput = bytes >= FULL_READ_BYTES;
+    if (this.#postponed) this.#runSoon();
+  }
+
+  #run(): void {
+    if (!this.#moreInput || this.scheduler.size >= BATCH_TASKS) return this.scheduler.run();
+    if (this.#postponed) return;
+    this.#postponed = true;
+    afterIo(() => {
+      this.#moreInput = this.#postponed = false;
+      this.scheduler.run();
+    });
   }
 
   #wake(): void {

@@ -16,6 +16,7 @@ const MAX_UNREAD_OUTPUT_BYTES = 16 * 1024 * 1024;
 /** Runs an engine on a transport, and gives it the time. */
 export class Wire implements ConnectionHost, TransportHandler, SaslChannel {
   readonly engine: Connection;
+  readonly #runtime: Runtime;
   readonly #transport: Transport;
   readonly #gone = deferred<AmqpError | undefined>();
   /** The peer's next step in the handshake. The engine reads no further until we have answered it. */
@@ -30,6 +31,7 @@ export class Wire implements ConnectionHost, TransportHandler, SaslChannel {
   onClosed: ((error: AmqpError | undefined) => void) | undefined = undefined;
 
   constructor(runtime: Runtime, transport: Transport, options: ConnectionOptions) {
+    this.#runtime = runtime;
     this.#transport = transport;
     this.engine = new Connection(runtime.scheduler, runtime.frames, this, options);
     transport.start(this);
@@ -78,6 +80,7 @@ export class Wire implements ConnectionHost, TransportHandler, SaslChannel {
   }
 
   onData(bytes: Uint8Array): void {
+    this.#runtime.onInput(bytes.length);
     this.engine.receive(bytes);
     if (this.#transport.bufferedBytes < MAX_UNREAD_OUTPUT_BYTES) return;
     this.#paused = true;

@@ -26,6 +26,11 @@ export class Scheduler {
     this.#onFault = onFault;
   }
 
+  /** How many ordinary tasks wait. */
+  get size(): number {
+    return this.#tasks.length;
+  }
+
   defer(work: Task): void {
     if (!work.scheduled) this.#add(this.#tasks, work);
   }
