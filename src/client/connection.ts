@@ -43,7 +43,7 @@ export interface Connection extends Links, Closable {
 export async function connect(url: string | readonly string[], options: ConnectOptions = {}): Promise<Connection> {
   checkConnectOptions(options, "connect options");
   throwIfAborted(options.signal);
-  const uplink = new Uplink(new Runtime(options.logger), url, options);
+  const uplink = new Uplink(new Runtime("client", options.logger), url, options);
   const connection = new ConnectionHandle(uplink, options.maxMessageBytes ?? MAX_MESSAGE_BYTES);
   await uplink.start(options.signal);
   return connection;

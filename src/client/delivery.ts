@@ -171,12 +171,13 @@ export class DeliveryHandle<B> implements Delivery<B>, Holder, Chained<DeliveryH
     this.#owner.retire(this);
     if (!awaitsSender) return QUEUED;
     const { promise } = (this.#confirmation = deferred());
-    return handled(options?.signal === undefined ? promise : unlessAborted(promise, options.signal));
+    return options?.signal === undefined ? promise : handled(unlessAborted(promise, options.signal));
   }
 
   #lose(reason: AmqpError): void {
     if (this.#lost !== undefined || (this.#settled && this.#confirmation === undefined)) return;
     this.#lost = reason;
+    if (this.#confirmation !== undefined) void handled(this.#confirmation.promise);
     this.#confirmation?.reject(reason);
     this.#reader?.stop(reason);
     this.#owner.retire(this);

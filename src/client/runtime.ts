@@ -1,7 +1,8 @@
 import { afterIo, afterMicrotasks } from "#platform";
-import { Writer } from "../codec/writer.js";
+import type { Side } from "../engine/handshake.js";
 import { WriterPool } from "../engine/writer-pool.js";
 import { Scheduler, task } from "../link/scheduler.js";
+import { Payloads } from "./payloads.js";
 
 /** The part of a pino logger that Linkwire uses. */
 export interface Logger {
@@ -11,7 +12,6 @@ export interface Logger {
   error(details: object, message: string): void;
 }
 
-const MESSAGE_SLAB_BYTES = 256 * 1024;
 /** Promises and ticks can feed each other for ever, so after this many rounds timers and sockets get a turn. */
 const ROUNDS_BETWEEN_IO = 64;
 /** A read of this size was cut short by the buffer, not by the sender. */
@@ -24,13 +24,14 @@ export class Runtime {
   readonly logger: Logger | undefined;
   readonly scheduler: Scheduler;
   readonly frames = new WriterPool();
-  readonly messages = new Writer(MESSAGE_SLAB_BYTES);
+  readonly payloads: Payloads;
   readonly #runSoon = afterMicrotasks(() => this.#run());
   #moreInput = false;
   #postponed = false;
   #rounds = 0;
 
-  constructor(logger: Logger | undefined) {
+  constructor(side: Side, logger: Logger | undefined) {
+    this.payloads = new Payloads(side === "client");
     this.logger = logger;
     this.scheduler = new Scheduler(
       () => this.#wake(),

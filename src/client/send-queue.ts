@@ -2,6 +2,7 @@ import { AmqpError, amend } from "../errors/amqp-error.js";
 import { Chain } from "../link/chain.js";
 import type { Link } from "../link/link.js";
 import type { SenderOptions } from "./link-options.js";
+import type { Payloads } from "./payloads.js";
 import type { Send, SendOwner } from "./send.js";
 import { type Deferred, deferred } from "./waiting.js";
 
@@ -11,6 +12,7 @@ const MAX_QUEUED_BYTES = 256 * 1024 * 1024;
 /** A sender's pending sends in order: first those that the link has, then those that wait for it. */
 export class SendQueue implements SendOwner {
   readonly #link: Link;
+  readonly #payloads: Payloads;
   readonly #pending = new Chain<Send>();
   readonly #maxUnsettledBytes: number;
   readonly #maxQueuedBytes: number;
@@ -21,7 +23,8 @@ export class SendQueue implements SendOwner {
   #timer: ReturnType<typeof setTimeout> | undefined = undefined;
   #emptied: Deferred<void> | undefined = undefined;
 
-  constructor(link: Link, options: SenderOptions) {
+  constructor(link: Link, payloads: Payloads, options: SenderOptions) {
+    this.#payloads = payloads;
     this.#link = link;
     this.#maxUnsettledBytes = options.maxUnsettledBytes ?? MAX_UNSETTLED_BYTES;
     this.#maxQueuedBytes = options.maxQueuedBytes ?? MAX_QUEUED_BYTES;
@@ -54,6 +57,7 @@ export class SendQueue implements SendOwner {
   retire(send: Send): boolean {
     if (send === this.#firstWaiting) this.#firstWaiting = send.next;
     if (!this.#pending.delete(send)) return false;
+    if (send.payloadSpent && send.slab !== undefined) this.#payloads.release(send.slab);
     if (send.handed) {
       if (this.#unsettledBytes >= this.#maxUnsettledBytes) this.#link.signal();
       this.#unsettledBytes -= send.weightBytes;

@@ -4,6 +4,7 @@ import type { Chained } from "../link/chain.js";
 import { Delivery, type Guarantee, isTerminal } from "../link/delivery.js";
 import type { Scheduler } from "../link/scheduler.js";
 import type { DeliveryState } from "../message/delivery-state.js";
+import type { Slab } from "./payloads.js";
 import type { StreamFeeder } from "./stream-feeder.js";
 import { ignore } from "./waiting.js";
 
@@ -24,6 +25,7 @@ export class Send extends Delivery implements Chained<Send> {
   /** It has left the sender's queue for the link. */
   handed = false;
   deadline = 0;
+  slab: Slab | undefined = undefined;
   feeder: StreamFeeder | undefined = undefined;
   resolve: () => void = ignore;
   reject: (error: AmqpError) => void = ignore;

@@ -4,7 +4,6 @@ import { Chunks } from "../link/chunks.js";
 import { type Guarantee, NO_PAYLOAD } from "../link/delivery.js";
 import type { Closure, Link, SendingEnd } from "../link/link.js";
 import type { Outcome } from "../message/delivery-state.js";
-import { writeMessage } from "../message/encode.js";
 import type { MessageInit } from "../message/message.js";
 import { encodeAroundStream, streamSourceOf } from "../message/streamed.js";
 import { LinkHandle, type OpenLink } from "./link-handle.js";
@@ -105,7 +104,7 @@ export class SenderHandle<B> extends LinkHandle implements Sender<B>, SendingEnd
 
   override onJoin(link: Link): void {
     super.onJoin(link);
-    this.#queue = new SendQueue(link, this.#options);
+    this.#queue = new SendQueue(link, this.#runtime.payloads, this.#options);
   }
 
   onFlow(): void {
@@ -133,12 +132,13 @@ export class SenderHandle<B> extends LinkHandle implements Sender<B>, SendingEnd
     }
     if (this.#refusal !== undefined) throw this.#refusal;
     this.#queue.throwIfFull();
-    const { scheduler, messages } = this.#runtime;
+    const { scheduler, payloads } = this.#runtime;
     const durable = this.#guarantee !== "at-most-once";
     const source = streamSourceOf(message);
     if (source === undefined) {
-      writeMessage(messages, message, durable);
-      return new Send(scheduler, this.#queue, messages.take(), this.#guarantee);
+      const whole = new Send(scheduler, this.#queue, payloads.encode(message, durable), this.#guarantee);
+      whole.slab = payloads.lastSlab;
+      return whole;
     }
     const send = new Send(scheduler, this.#queue, NO_PAYLOAD, this.#guarantee);
     send.chunks = new Chunks();

@@ -17,12 +17,15 @@ export class Reader {
   /** Whether the lists and maps that are read get frozen. */
   freezes = false;
   private elementsLeft = 0;
+  /** That of `bytes`, once it has been needed: asking for it costs twice as much as making a view. */
+  private buffer: ArrayBufferLike | undefined = undefined;
 
   constructor(bytes: Uint8Array = NO_BYTES, start = 0, end = bytes.length) {
     this.reset(bytes, start, end);
   }
 
   reset(bytes: Uint8Array, start = 0, end = bytes.length): void {
+    if (bytes !== this.bytes) this.buffer = undefined;
     this.bytes = bytes;
     this.position = start;
     this.end = end;
@@ -88,7 +91,7 @@ export class Reader {
   /** A view of the next bytes. It is a plain Uint8Array even if the input is a Buffer. */
   view(count: number): Uint8Array {
     const at = this.advance(count);
-    return new Uint8Array(this.bytes.buffer, this.bytes.byteOffset + at, count);
+    return new Uint8Array((this.buffer ??= this.bytes.buffer), this.bytes.byteOffset + at, count);
   }
 
   /** Reads the size and count that follow a compound or array code, and narrows {@link end} until {@link leave}. */

@@ -18,7 +18,11 @@ export class Writer {
   private limit = 0;
   private spareDraft: Writer | undefined = undefined;
 
-  constructor(private readonly slabBytes = 65536) {}
+  /** `newSlab` supplies memory of the size asked for, which nobody else is using. */
+  constructor(
+    private readonly slabBytes = 65536,
+    private readonly newSlab: (size: number) => Uint8Array = allocate,
+  ) {}
 
   /** The number of bytes written since the last take. */
   get length(): number {
@@ -94,7 +98,7 @@ export class Writer {
    * Until then this writer is unchanged and usable, so encoding can throw, or run user code that encodes too.
    */
   draft(): Writer {
-    const draft = this.spareDraft ?? new Writer(this.slabBytes);
+    const draft = this.spareDraft ?? new Writer(this.slabBytes, this.newSlab);
     this.spareDraft = undefined;
     draft.use(this.bytes, this.buffer, this.position, this.position, this.limit);
     this.limit = this.position;
@@ -116,7 +120,8 @@ export class Writer {
   private grow(count: number): void {
     const length = this.length;
     const needed = length + count;
-    const slab = allocate(needed <= this.slabBytes ? this.slabBytes : Math.max(needed + SLACK_BYTES, 2 * length));
+    const slab =
+      needed <= this.slabBytes ? this.newSlab(this.slabBytes) : allocate(Math.max(needed + SLACK_BYTES, 2 * length));
     if (length > 0) slab.set(this.bytes.subarray(this.start, this.position));
     this.use(slab, slab.buffer, 0, length, slab.length);
   }

@@ -18,8 +18,8 @@ export class Arrival extends Delivery implements Unsettled, Chained<Arrival> {
   previous: Arrival | undefined = undefined;
   next: Arrival | undefined = undefined;
   id = NO_ID;
-  /** The delivery-tag, a character for each byte. Only a resumable link needs it. */
-  tag: string | undefined = undefined;
+  /** Only a resumable link keeps it. */
+  tag: Uint8Array | undefined = undefined;
   /** The state that the sender was last told. */
   reported: DeliveryState | undefined = undefined;
   /** The frames so far, until the last has come. */
@@ -60,10 +60,7 @@ export class Arrival extends Delivery implements Unsettled, Chained<Arrival> {
   }
 }
 
+/** A tag as the key of a map. */
 export function tagText(tag: Uint8Array): string {
-  return String.fromCharCode.apply(undefined, tag as unknown as number[]);
-}
-
-export function tagBytes(text: string): Uint8Array {
-  return Uint8Array.from(text, (character) => character.charCodeAt(0));
+  return tag.join();
 }

@@ -1,3 +1,4 @@
+import type { Reader } from "../codec/reader.js";
 import { AmqpError } from "../errors/amqp-error.js";
 import { violation } from "./conditions.js";
 import type { Begin, Close, Open, Performative } from "./performatives.generated.js";
@@ -30,18 +31,12 @@ export class Channels {
     return session;
   }
 
-  /** `bytes[start, end)` is what follows the performative in its frame. */
-  onFrame(
-    channel: number,
-    frame: Exclude<Performative, Open | Close>,
-    bytes: Uint8Array,
-    start: number,
-    end: number,
-  ): void {
+  /** `rest` is at what follows the performative in its frame. */
+  onFrame(channel: number, frame: Exclude<Performative, Open | Close>, rest: Reader): void {
     if (frame.kind === "begin") return this.#onBegin(channel, frame);
     const session = this.#incoming.get(channel);
     if (session === undefined) throw violation("amqp:illegal-state", `${frame.kind} on unused channel ${channel}`);
-    if (frame.kind !== "end") return session.onFrame(frame, bytes, start, end);
+    if (frame.kind !== "end") return session.onFrame(frame, rest);
     this.#incoming.delete(channel);
     session.onEnd(frame);
     this.#outgoing.free(session.channel);

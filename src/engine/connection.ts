@@ -249,7 +249,7 @@ export class Connection {
     const frame = readPerformative(reader);
     if (frame.kind === "open") this.#onOpen(frame, channel);
     else if (frame.kind === "close") this.#onClose(frame);
-    else if (this.#machine.state === "OPENED") this.#channels.onFrame(channel, frame, bytes, reader.position, end);
+    else if (this.#machine.state === "OPENED") this.#channels.onFrame(channel, frame, reader);
     else if (!this.#closed) throw violation("amqp:illegal-state", `${frame.kind} came before open`);
   }
 

@@ -6,7 +6,7 @@ import { NO_PAYLOAD, isTerminal } from "../link/delivery.js";
 import type { Closure, SendingEnd } from "../link/link.js";
 import { type DeliveryState, RELEASED } from "../message/delivery-state.js";
 import { byteOffset } from "../message/sections.js";
-import { Arrival, type ArrivalOwner, tagBytes, tagText } from "./arrival.js";
+import { Arrival, type ArrivalOwner, tagText } from "./arrival.js";
 import type { Attachment, Detachment } from "./attachment.js";
 import { conditionOf, violation } from "./conditions.js";
 import type { Flow, Transfer } from "./performatives.generated.js";
@@ -32,7 +32,8 @@ export class IncomingLink extends WireLink implements SendingEnd, ArrivalOwner {
   override readonly role = "receiver";
   readonly #maxMessageBytes: number;
   readonly #unsettled = new Chain<Arrival>();
-  readonly #byTag: Map<string, Arrival> | undefined;
+  /** Those from earlier attachments that the sender has yet to resume, by tag. */
+  readonly #dormant = new Map<string, Arrival>();
   #underway: Underway | undefined = undefined;
   #deliveryCount = 0;
   /** What is left of the credit that we last announced. */
@@ -47,7 +48,6 @@ export class IncomingLink extends WireLink implements SendingEnd, ArrivalOwner {
   constructor(options: WireLinkOptions, maxMessageBytes: number) {
     super(options);
     this.#maxMessageBytes = maxMessageBytes;
-    this.#byTag = this.resumable ? new Map() : undefined;
   }
 
   onFlow(): void {
@@ -121,7 +121,7 @@ export class IncomingLink extends WireLink implements SendingEnd, ArrivalOwner {
   }
 
   protected override unsettledEntries(): UnsettledEntry[] {
-    return this.#unsettled.toArray().map((arrival) => [tagBytes(arrival.tag!), arrival.resumableState()]);
+    return this.#unsettled.toArray().map((arrival) => [arrival.tag!, arrival.resumableState()]);
   }
 
   protected override start(attachment: Attachment, recognised: boolean): void {
@@ -134,8 +134,8 @@ export class IncomingLink extends WireLink implements SendingEnd, ArrivalOwner {
     const theirs = new Set(unsettled.map(([tag]) => tagText(tag)));
     for (const arrival of this.#unsettled.toArray()) {
       if (!recognised) this.#lose(arrival, lost("the sender lost its state"));
-      else if (!incompleteUnsettled && !theirs.has(arrival.tag!)) this.#settle(arrival);
-      else if (arrival.assembly === undefined) this.#awaitedResumes++;
+      else if (!incompleteUnsettled && !theirs.has(tagText(arrival.tag!))) this.#settle(arrival);
+      else this.#awaitResume(arrival);
     }
     if (this.link.streams) attachment.session.pace();
     this.link.signal();
@@ -148,6 +148,7 @@ export class IncomingLink extends WireLink implements SendingEnd, ArrivalOwner {
     this.#underway = undefined;
     this.#announced = this.#tolerated = this.#awaitedResumes = 0;
     this.#announcedDrain = false;
+    this.#dormant.clear();
     for (const arrival of this.#unsettled.toArray()) {
       const heard = acknowledged && isTerminal(arrival.reported);
       attachment.session.received.delete(arrival);
@@ -188,13 +189,10 @@ export class IncomingLink extends WireLink implements SendingEnd, ArrivalOwner {
     arrival.remote = this.remote;
     if (transfer.state?.kind === "transactional-state") arrival.senderState = transfer.state;
     if (settled) return arrival;
-    if (this.#byTag !== undefined) {
-      arrival.tag = tagText(transfer.deliveryTag!);
-      // A sender uses a tag again only after it has settled the delivery that had it.
-      const earlier = this.#byTag.get(arrival.tag);
-      if (earlier !== undefined) this.#settle(earlier);
-      this.#byTag.set(arrival.tag, arrival);
-    }
+    if (this.resumable) arrival.tag = transfer.deliveryTag;
+    // A sender uses a tag again only after it has settled the delivery that had it.
+    const earlier = this.#dormant.size > 0 ? this.#takeDormant(transfer.deliveryTag!) : undefined;
+    if (earlier !== undefined) this.#settle(earlier);
     this.#unsettled.add(arrival);
     this.#assignId(arrival, transfer);
     return arrival;
@@ -222,20 +220,30 @@ export class IncomingLink extends WireLink implements SendingEnd, ArrivalOwner {
 
   /** Gives a delivery from an earlier attachment its new id. One that we do not know is ignored (section 2.6.13). */
   #resume(first: Transfer): Underway {
-    const arrival = this.#byTag?.get(tagText(first.deliveryTag!));
-    if (arrival?.id !== NO_ID) return { first, arrival: undefined, skipBytes: 0 };
+    const arrival = this.#takeDormant(first.deliveryTag!);
+    if (arrival === undefined) return { first, arrival: undefined, skipBytes: 0 };
     this.#assignId(arrival, first);
     const { state } = first;
-    if (arrival.assembly === undefined) {
-      this.#awaitedResumes--;
-      return { first, arrival, skipBytes: Infinity };
-    }
+    if (arrival.assembly === undefined) return { first, arrival, skipBytes: Infinity };
     const have = arrival.bytesSoFar();
     const from = state?.kind === "received" ? byteOffset(have, state.sectionNumber, state.sectionOffset) : 0;
     if (from === undefined && !first.aborted) {
       this.fail(violation("amqp:invalid-field", "a delivery was resumed past the point that we had received"));
     }
     return { first, arrival, skipBytes: have.length - (from ?? 0) };
+  }
+
+  #awaitResume(arrival: Arrival): void {
+    this.#dormant.set(tagText(arrival.tag!), arrival);
+    if (arrival.assembly === undefined) this.#awaitedResumes++;
+  }
+
+  #takeDormant(tag: Uint8Array): Arrival | undefined {
+    const arrival = this.#dormant.get(tagText(tag));
+    if (arrival === undefined) return undefined;
+    this.#dormant.delete(tagText(tag));
+    if (arrival.assembly === undefined) this.#awaitedResumes--;
+    return arrival;
   }
 
   #onPiece(underway: Underway, transfer: Transfer, payload: Uint8Array): void {
@@ -283,7 +291,6 @@ export class IncomingLink extends WireLink implements SendingEnd, ArrivalOwner {
   #forget(arrival: Arrival): void {
     if (!this.#unsettled.delete(arrival)) return;
     this.attachment?.session.received.delete(arrival);
-    this.#byTag?.delete(arrival.tag!);
     arrival.id = NO_ID;
   }
 

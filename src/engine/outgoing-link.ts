@@ -83,6 +83,8 @@ export class OutgoingLink extends WireLink implements ReceivingEnd, Transmission
     const { delivery } = transmission;
     const keepsOwn = state === undefined || state.kind === "received" || isTerminal(delivery.state);
     const latest = keepsOwn ? delivery.state : state;
+    // The peer could answer a longer one while the rest of its frames are still in our socket.
+    delivery.payloadSpent = transmission.frames === 1 && transmission !== this.#current && isTerminal(latest);
     if (settled) {
       this.#forget(transmission);
       delivery.settle(latest ?? this.terms.source?.defaultOutcome);
@@ -277,6 +279,7 @@ export class OutgoingLink extends WireLink implements ReceivingEnd, Transmission
       }
       fields.more = !chunks.exhausted;
     }
+    transmission.frames++;
     transmission.offset = session.sendTransfer(fields, transmission.bytes, transmission.offset);
     if (fields.more === true) return;
     this.#current = undefined;

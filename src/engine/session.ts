@@ -1,3 +1,4 @@
+import type { Reader } from "../codec/reader.js";
 import { AmqpError, type ErrorCondition } from "../errors/amqp-error.js";
 import type { Role } from "../link/attach.js";
 import type { Scheduler } from "../link/scheduler.js";
@@ -131,11 +132,11 @@ export class Session {
     this.observer?.onEnded(this.#ending!);
   }
 
-  onFrame(frame: Transfer | Disposition | Flow | Attach | Detach, bytes: Uint8Array, start: number, end: number): void {
+  onFrame(frame: Transfer | Disposition | Flow | Attach | Detach, rest: Reader): void {
     if (this.#ending !== undefined) return;
     switch (frame.kind) {
       case "transfer":
-        return this.#onTransfer(frame, bytes, start, end);
+        return this.#onTransfer(frame, rest.view(rest.end - rest.position));
       case "disposition":
         return this.#onDisposition(frame);
       case "flow":
@@ -197,14 +198,12 @@ export class Session {
     if (!this.ended && this.#window.stale) this.sendFlow();
   }
 
-  #onTransfer(transfer: Transfer, bytes: Uint8Array, start: number, end: number): void {
+  #onTransfer(transfer: Transfer, payload: Uint8Array): void {
     if (!this.#window.receive()) {
       return this.end(violation("amqp:session:window-violation", "a transfer came with the window shut"));
     }
     this.#nextIncomingId = advance(this.#nextIncomingId!, 1);
-    this.handles
-      .find(transfer.handle)
-      ?.onTransfer(transfer, new Uint8Array(bytes.buffer, bytes.byteOffset + start, end - start));
+    this.handles.find(transfer.handle)?.onTransfer(transfer, payload);
     if (this.#window.stale && !this.ended) this.sendFlow();
   }
 

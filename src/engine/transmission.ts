@@ -36,6 +36,8 @@ export class Transmission implements Holder, Unsettled, Chained<Transmission> {
   /** The payload, or the chunk of it, that is being written, and how far that has got. */
   bytes = NO_PAYLOAD;
   offset = 0;
+  /** How many frames have been written for it, on all attachments. */
+  frames = 0;
 
   constructor(owner: TransmissionOwner, delivery: Delivery, tag: number) {
     this.#owner = owner;

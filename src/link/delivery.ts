@@ -49,6 +49,8 @@ export abstract class Delivery implements Task {
   failure: AmqpError | undefined = undefined;
   /** It has reached a wire or an application, so it may have been acted on. */
   exposed = false;
+  /** Nothing will read the payload again, so the sending end may write over it. */
+  payloadSpent = false;
 
   constructor(scheduler: Scheduler, payload: Uint8Array, guarantee: Guarantee) {
     this.#scheduler = scheduler;

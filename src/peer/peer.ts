@@ -42,7 +42,7 @@ const MAX_WAITING_BYTES = 16 * 1024 * 1024;
 export async function listen(options: ListenOptions = {}): Promise<Peer> {
   checkListenOptions(options, "listen options");
   throwIfAborted(options.signal);
-  const peer = new PeerHandle(new Runtime(options.logger), options);
+  const peer = new PeerHandle(new Runtime("server", options.logger), options);
   await peer.start(options);
   return peer;
 }
