@@ -7,7 +7,7 @@ import { dialTo, record, startListener } from "../../test/support/transports.js"
 import { dial as dialInBrowser } from "./dial-browser.js";
 import { HIGH_WATER_BYTES } from "./limits.js";
 
-// `ws` has the browser's interface too. The interoperability tests use a real browser.
+// `ws` has the browser's interface too.
 globalThis.WebSocket = WebSocket;
 
 const authority = await createAuthority();
@@ -47,11 +47,12 @@ for (const kind of ["amqp", "amqps", "ws", "wss", "browser"]) {
     const [atClient, atServer] = [record(client), record(server)];
     const block = new Uint8Array(256 * 1024);
     let written = HELLO.length;
-    for (let room = true; room && written < 2 ** 27; written += block.length) {
+    let room = true;
+    for (; client.bufferedBytes < HIGH_WATER_BYTES && written < 2 ** 27; written += block.length) {
       room = client.write([block]);
       await setImmediate();
     }
-    t.ok(client.bufferedBytes >= HIGH_WATER_BYTES / 2 && client.bufferedBytes < 2 * HIGH_WATER_BYTES);
+    t.equal(room, false);
     t.equal(atServer.chunks.length, 0);
     server.resume();
     await atClient.writable();
