@@ -2,9 +2,9 @@
 import { readFileSync } from "node:fs";
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { messageOf } from "../errors/amqp-error.js";
-import { AmqpError, type Connection, connect, type Guarantee, listen, type Peer } from "../index.js";
+import { AmqpError, type Connection, connect, type Guarantee, listen, type Logger, type Peer } from "../index.js";
 import { isLoopback } from "../transport/origin-policy.js";
-import { type ParsedUrl, parseUrl } from "../transport/url.js";
+import { formatUrl, type ParsedUrl, parseUrl } from "../transport/url.js";
 import { type Context, UsageError } from "./command.js";
 
 export interface EndpointFlags {
@@ -89,19 +89,30 @@ function connectTo(url: string, target: ParsedUrl, flags: EndpointFlags, context
     tls: files && { ...files, servername: flags.servername, rejectUnauthorized: !flags.insecure },
     // A script would rather fail than hang.
     reconnect: flags.reconnect ? { initial: true } : false,
-    logger: context.log,
+    logger: withoutFailures(context.log),
     signal: context.signal,
   });
 }
 
-function listenAt(target: ParsedUrl, flags: EndpointFlags, context: Context): Promise<Peer> {
+/** A failed connection is for the command to report: it knows whether its work was done by then. */
+function withoutFailures(log: Logger): Logger {
+  return {
+    debug: log.debug.bind(log),
+    info: log.info.bind(log),
+    warn: log.warn.bind(log),
+    error: (details: { err?: unknown }, message) =>
+      details.err instanceof AmqpError ? log.debug(details, message) : log.error(details, message),
+  };
+}
+
+async function listenAt(target: ParsedUrl, flags: EndpointFlags, context: Context): Promise<Peer> {
   const { endpoint, username = "", password } = target;
   const tls = tlsFiles(target, flags);
   if (tls && !flags.cert) throw new UsageError(`Listening at ${endpoint.scheme}:// needs --cert and --key.`);
   if (password === undefined && !flags.ca && !flags.allowAnonymous && !isLoopback(endpoint.host)) {
     throw new UsageError(`Listening on ${endpoint.host} needs a user in the URL, --ca or --allow-anonymous.`);
   }
-  return listen({
+  const peer = await listen({
     host: endpoint.host,
     port: endpoint.port,
     tls,
@@ -112,6 +123,10 @@ function listenAt(target: ParsedUrl, flags: EndpointFlags, context: Context): Pr
     logger: context.log,
     signal: context.signal,
   });
+  if (endpoint.scheme.startsWith("ws")) {
+    context.log.info(`WebSocket clients connect to ${formatUrl({ ...endpoint, port: peer.port })}`);
+  }
+  return peer;
 }
 
 function tlsFiles(

@@ -11,7 +11,7 @@ type Reader = (content: unknown) => unknown;
 /** The library's limit of 100 values, each of which takes at most three levels here. */
 const MAX_DEPTH = 303;
 
-const ISO_TIME = /^(\d{4}-\d\d-\d\d)T\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:\d\d)$/;
+const ISO_TIME = /^(\d{4}-\d\d-\d\d)[T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d)$/;
 
 /** The types whose tag holds one number or string. Their arrays hold the same, with no tags. */
 const SCALARS: Readonly<Record<string, Reader>> = {

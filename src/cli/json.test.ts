@@ -143,6 +143,12 @@ t.test("what people write by hand is understood", async (t) => {
   );
 });
 
+t.test("a time may be written as databases and strftime write it", async (t) => {
+  for (const time of ["2030-01-31 12:00:00Z", "2030-01-31T13:30:00+0130", "2030-01-31 07:00:00.000000-05:00"]) {
+    t.equal(parseMessage(`{"creationTime":"${time}"}`).creationTime.value, BigInt(Date.UTC(2030, 0, 31, 12)));
+  }
+});
+
 t.test("what could be misread is refused, naming where it is", async (t) => {
   const cases = {
     "{": /not JSON/,

@@ -49,13 +49,13 @@ async function send(url: string, address: string, bodies: string[], flags: SendF
     });
     if (bodies.length === 0 && process.stdin.isTTY) log.info("type a message on each line, and end with Ctrl-D");
     const lines = bodies.length > 0 ? bodies : readLines(addAbortSignal(stop, process.stdin));
-    await transferAll(lines, sender, flags, tally, stop);
+    await transferAll(lines, sender, flags, tally, { log, signal: stop });
     await unlessAborted(tally.firstFailureKnown(), signal).catch(() => undefined);
   } finally {
     await links.close({ timeoutMs: GRACE_MS });
   }
   await tally.check(bodies.length > 0 ? "Message" : "Line");
-  log.info(`${flags.guarantee === "at-most-once" ? "sent" : "accepted"}: ${tally.accepted}`);
+  log.info(`messages ${flags.guarantee === "at-most-once" ? "sent" : "accepted"}: ${tally.accepted}`);
 }
 
 /** Sends each line as soon as there is credit for it, so that nothing queues up behind a failure. */
@@ -64,14 +64,16 @@ async function transferAll(
   sender: Sender,
   flags: SendFlags,
   tally: Tally,
-  signal: AbortSignal,
+  { log, signal }: Context,
 ): Promise<void> {
   const verdict = flags.guarantee === "at-most-once" ? departure : acceptance;
   let number = 1;
+  let empty = 0;
   try {
     for await (const line of lines) {
       const message = toMessage(line, flags);
       if (message) tally.follow(number, verdict(await sender.transfer(message, { signal })));
+      if (message && line === "" && empty++ === 0) log.warn(`line ${number} is empty; each such line is a message too`);
       number++;
     }
   } catch (error) {

@@ -59,7 +59,7 @@ export class Tally {
     const sentences = [
       `${unit} ${line} was not accepted${inDoubt ? ", though it may have arrived" : ""}: ${messageOf(error)}`,
       position > 0 && "All before it were accepted",
-      sentLater > 0 && `Of the ${sentLater} sent after it, ${this.accepted - position} were accepted`,
+      sentLater > 0 && `Of the ${sentLater} sent after it, ${this.accepted - position} are known to be accepted`,
     ];
     const message = sentences.flatMap((sentence) => (sentence ? sentence.replace(/\.?$/, ".") : [])).join(" ");
     throw new Error(message, { cause: error });

@@ -25,7 +25,9 @@ t.test("send can be the listening side, over wss, and receive ends when it does"
   const tls = ["ca", "cert", "key"].flatMap((name) => [`--${name}`, join(folder, name)]);
   const sender = start(t, ["send", "--listen", "wss://127.0.0.1:0", "jobs", "a", "b", ...tls]);
   const url = (await sender.url()).replace("amqps", "wss");
-  t.has(await run(t, ["receive", url, "jobs", ...tls]), { code: 0, stdout: "a\nb\n" });
+  const received = await run(t, ["receive", url, "jobs", ...tls]);
+  t.has(received, { code: 0, stdout: "a\nb\n" });
+  t.notMatch(received.stderr, '"level":"error"');
   t.has(await sender.ended, { code: 0 });
 });
 
