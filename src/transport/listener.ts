@@ -45,7 +45,7 @@ export async function listenOn(
 ): Promise<Listener> {
   const { host, port, tls, handshakeTimeoutMs, onError } = options;
   const policy = new OriginPolicy(options);
-  const server = tls ? createSecureServer(tls, handshakeTimeoutMs) : createTcpServer(TCP_OPTIONS);
+  const server = tls ? createSecureServer(tls) : createTcpServer(TCP_OPTIONS);
   const arrivals = new Map<string, Arrival>();
   let upgrader: ReturnType<typeof createUpgrader> | undefined;
 
@@ -126,7 +126,7 @@ export async function listenOn(
   };
 }
 
-function createSecureServer(options: ServerTlsOptions, handshakeTimeout: number): Server {
+function createSecureServer(options: ServerTlsOptions): Server {
   if (options.cert === undefined && options.pfx === undefined) {
     throw invalidArgument("A TLS listener needs tls.cert and tls.key, or tls.pfx.");
   }
@@ -135,6 +135,8 @@ function createSecureServer(options: ServerTlsOptions, handshakeTimeout: number)
   if (requestCert && options.ca === undefined) {
     throw invalidArgument("tls.requestCert needs tls.ca: the authorities that sign your clients' certificates.");
   }
+  // Our own deadline covers TLS too. Node's cannot be turned off, and must not come first.
+  const handshakeTimeout = 2 ** 31 - 1;
   const rules = { requestCert, rejectUnauthorized: options.rejectUnauthorized !== false, handshakeTimeout };
   return loadKeyMaterial(options, (material) => createTlsServer({ ...TCP_OPTIONS, ...material, ...rules }));
 }
