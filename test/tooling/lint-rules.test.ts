@@ -41,7 +41,7 @@ const refused = [
 const allowed = [
   ["src/client/a.ts", `import "../engine/b.js"; import "#dial"; setTimeout(() => Date.now());`],
   ["src/codec/a.ts", `import "#platform"; import "bignumber.js"; export const a = [1][0]!;`],
-  ["src/peer/a.ts", `import "node:net"; import "../nodes/b.js"; Buffer.alloc(1);`],
+  ["src/broker/a.ts", `import "node:net"; import "../nodes/b.js"; Buffer.alloc(1);`],
   ["src/cli/a.ts", `import "../index.js";`],
   ["src/engine/a.test.ts", `import "node:net"; import "../peer/b.js"; export async function a() {}`],
 ];

@@ -40,7 +40,7 @@ async function measureRow(id: string, row: Row, contenders: ReadonlyMap<string, 
     const contender = contenders.get(entry.contender);
     if (!contender) return [];
     const label = `${contender.name} ${entry.variant ?? contender.version}`;
-    return [{ entry, contender, series: { label, samples: [] } as Series }];
+    return [{ entry, contender, series: { label, samples: [] as Series["samples"] } }];
   });
   if (entries.length === 0) return;
 
