@@ -30,20 +30,24 @@ export class Servers {
     this.given = list.map(parseUrl);
   }
 
-  /** Each server once. The one that we just lost comes last, as the least likely to be up. */
+  /** Every server. The one that we just lost comes last, as the least likely to be up. */
   round(): Server[] {
-    const byUrl = new Map([...this.#announced, ...this.given].map((server) => [formatUrl(server.endpoint), server]));
-    const urls = [...new Set([...this.given, ...this.#announced].map(({ endpoint }) => formatUrl(endpoint)))];
-    const start = this.#lastUsed === undefined ? 0 : urls.indexOf(this.#lastUsed) + 1;
-    return [...urls.slice(start), ...urls.slice(0, start)].map((url) => byUrl.get(url)!);
+    const given = new Set(this.given.map(keyOf));
+    const servers = [...this.given, ...this.#announced.filter((server) => !given.has(keyOf(server)))];
+    const start = servers.findIndex((server) => keyOf(server) === this.#lastUsed) + 1;
+    return [...servers.slice(start), ...servers.slice(0, start)];
   }
 
   onConnected(server: Server, { properties }: Open): void {
-    this.#lastUsed = formatUrl(server.endpoint);
+    this.#lastUsed = keyOf(server);
     const announced = properties?.["failover-server-list"];
     if (!Array.isArray(announced)) return;
     this.#announced = announced.slice(0, MAX_ANNOUNCED).flatMap((entry: unknown) => relocated(server, entry) ?? []);
   }
+}
+
+function keyOf({ endpoint }: Server): string {
+  return `${formatUrl({ ...endpoint, path: "" })} ${endpoint.path}`;
 }
 
 /** Where the peer sent us, if that is what the error says. */
@@ -55,13 +59,14 @@ export function redirectOf(from: Server, error: AmqpError): Server | undefined {
 function relocated(from: Server, fields: unknown): Server | undefined {
   if (!isObject(fields) || typeof fields["network-host"] !== "string") return undefined;
   const text = (key: string): string | undefined => (typeof fields[key] === "string" ? fields[key] : undefined);
-  const { scheme: given = from.endpoint.scheme } = { scheme: text("scheme") };
+  const given = text("scheme") ?? from.endpoint.scheme;
   const scheme = (given === "tcp" ? "amqp" : given === "ssl" ? "amqps" : given) as Endpoint["scheme"];
   if (isSecure(from.endpoint) && !isSecure({ scheme })) return undefined;
   const port = Number(fields["port"] ?? from.endpoint.port);
-  const url = formatUrl({ scheme, host: fields["network-host"], port, path: text("path") ?? from.endpoint.path });
+  const path = text("path") ?? from.endpoint.path;
   try {
-    return { ...from, endpoint: parseUrl(url).endpoint, hostname: text("hostname") };
+    const { endpoint } = parseUrl(formatUrl({ scheme, host: fields["network-host"], port, path: "" }));
+    return { ...from, endpoint: { ...endpoint, path: path.replace(/^[^/?]/, "/$&") }, hostname: text("hostname") };
   } catch {
     return undefined;
   }
