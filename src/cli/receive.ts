@@ -114,7 +114,7 @@ async function writeThenAccept(
 function isEndOfStream(error: unknown): boolean {
   if (!(error instanceof AmqpError)) return false;
   const isClosure = ["link-detached", "session-ended", "connection-closed"].includes(error.code);
-  return isClosure && (error.condition === undefined || error.description === "the listener is closing");
+  return isClosure && (error.condition === undefined || error.info?.["linkwire:closing"] === true);
 }
 
 function wasStopped(error: unknown, signal: AbortSignal): boolean {

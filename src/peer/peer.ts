@@ -147,7 +147,8 @@ class PeerHandle extends LinkHost implements Peer {
   }
 }
 
-/** These conditions tell a client to come back, which is what lets a service restart. */
+/** These conditions tell a client to come back, which lets a service restart. The info says that nothing is wrong. */
 function leaving(condition: string): AmqpError {
-  return new AmqpError("closed", "The listener is closing", { condition, description: "the listener is closing" });
+  const details = { condition, description: "the listener is closing", info: { "linkwire:closing": true } };
+  return new AmqpError("closed", "The listener is closing", details);
 }
