@@ -16,7 +16,7 @@ const NUMERAL = /^([+-]?)(?:(Infinity)|(NaN)|(?=\.?\d)(\d*)(?:\.(\d*))?(?:[eE]([
 export type DecimalType = keyof typeof FORMATS;
 
 /** What a decimal can be made from: a numeral such as `"1.10"`, a number, or the encoded bytes. */
-export type DecimalInput = string | number | bigint | BigNumber | Uint8Array;
+export type DecimalInput = string | number | bigint | InstanceType<typeof BigNumber> | Uint8Array;
 
 /** An exact decimal number. It keeps its bits, so 1.10 stays different from 1.1. */
 export class Decimal extends Branded {
@@ -29,7 +29,7 @@ export class Decimal extends Branded {
   }
 
   /** The value, for arithmetic. */
-  toBigNumber(): BigNumber {
+  toBigNumber(): InstanceType<typeof BigNumber> {
     return new BigNumber(this.toString().replace("-NaN", "NaN"));
   }
 
