@@ -7,7 +7,7 @@ import type { Closure, ReceivingEnd } from "../link/link.js";
 import { ACCEPTED, type DeliveryState } from "../message/delivery-state.js";
 import type { Attachment, Detachment } from "./attachment.js";
 import { violation } from "./conditions.js";
-import type { MutableTransfer } from "./output.js";
+import { type MutableTransfer, bareState } from "./output.js";
 import type { Attach, Flow } from "./performatives.generated.js";
 import { Forgotten, inDoubt, planResumption } from "./resumption.js";
 import { advance, distance } from "./serial.js";
@@ -125,7 +125,7 @@ export class OutgoingLink extends WireLink implements ReceivingEnd, Transmission
       if (!announced) continue;
       // Leaving it out of the map is how the receiver learns that we settled.
       if (delivery.settledBySender) this.#forget(transmission);
-      else entries.push([encodeTag(tag), isTerminal(delivery.state) ? delivery.state : undefined]);
+      else entries.push([encodeTag(tag), isTerminal(delivery.state) ? bareState(delivery.state) : undefined]);
     }
     return entries;
   }
@@ -259,7 +259,7 @@ export class OutgoingLink extends WireLink implements ReceivingEnd, Transmission
       messageFormat: delivery.format,
       settled,
       more: false,
-      state: resumption === undefined ? delivery.senderState : resumption.state,
+      state: resumption === undefined ? delivery.senderState : bareState(resumption.state),
       resume: resumption !== undefined,
       aborted: resumption?.aborted,
     });

@@ -175,6 +175,13 @@ function beginFrame(writer: Writer, type: number, channel: number): number {
   return start;
 }
 
+/** An outcome with none of the details that have no bound on their size. */
+export function bareState(state: DeliveryState | undefined): DeliveryState | undefined {
+  if (state?.kind === "rejected") return { kind: "rejected" };
+  if (state?.kind !== "transactional-state") return abridgedState(state);
+  return { ...state, outcome: bareState(state.outcome) as typeof state.outcome };
+}
+
 /** An outcome must arrive even if its details cannot. */
 export function abridgedState(state: DeliveryState | undefined): DeliveryState | undefined {
   switch (state?.kind) {

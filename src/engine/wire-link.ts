@@ -5,7 +5,7 @@ import type { Remote } from "../link/remote.js";
 import type { Scheduler } from "../link/scheduler.js";
 import type { DeliveryState } from "../message/delivery-state.js";
 import type { Attachment, Detachment } from "./attachment.js";
-import { abridgedState } from "./output.js";
+import { abridgedState, bareState } from "./output.js";
 import { type Attach, type AttachInit, type Flow, type Transfer, writeAttach } from "./performatives.generated.js";
 
 /**
@@ -92,15 +92,17 @@ export abstract class WireLink {
     const fields = this.#attachFields(attachment.handle);
     this.sentIncomplete = false;
     if (!this.resumable || !this.#hasAttached) return context.output.frame(channel, writeAttach, fields);
-    let unsettled = this.unsettledEntries();
-    if (context.output.tryFrame(channel, writeAttach, { ...fields, unsettled })) return;
-    unsettled = unsettled.map(([tag, state]) => [tag, abridgedState(state)]);
-    while (unsettled.length > 1) {
-      if (context.output.tryFrame(channel, writeAttach, this.#withMap(fields, unsettled))) return;
-      unsettled = unsettled.slice(0, unsettled.length >> 1);
-      this.sentIncomplete = true;
-    }
-    context.output.frame(channel, writeAttach, this.#withMap(fields, unsettled));
+    const entries = this.unsettledEntries();
+    const fits = (part: UnsettledEntry[]): boolean => {
+      this.sentIncomplete = part.length < entries.length;
+      return context.output.tryFrame(channel, writeAttach, this.#withMap(fields, part));
+    };
+    for (let count = entries.length; count > 1; count >>= 1) if (fits(entries.slice(0, count))) return;
+    // Without one entry there is no progress, so its details give way.
+    const first = entries.slice(0, 1);
+    if (fits(first) || fits(first.map(([tag, state]) => [tag, abridgedState(state)]))) return;
+    const bare = first.map(([tag, state]): UnsettledEntry => [tag, bareState(state)]);
+    context.output.frame(channel, writeAttach, this.#withMap(fields, bare));
   }
 
   onAttached(attachment: Attachment): void {
