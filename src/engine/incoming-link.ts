@@ -105,7 +105,7 @@ export class IncomingLink extends WireLink implements SendingEnd, ArrivalOwner {
     if (transfer.more || transfer.aborted || transfer.resume) {
       this.#underway = transfer.resume ? this.#resume(transfer) : this.#begin(transfer);
       if (this.attachment !== undefined) this.#onPiece(this.#underway, transfer, payload);
-    } else if (payload.length > this.#maxMessageBytes) {
+    } else if (payload.length > this.#maxMessageBytes && !this.link.streams) {
       this.fail(this.#tooLarge());
     } else {
       this.link.send(this.#admit(transfer, payload));
@@ -144,7 +144,6 @@ export class IncomingLink extends WireLink implements SendingEnd, ArrivalOwner {
   protected override stop(attachment: Attachment, { error }: Detachment, acknowledged: boolean): void {
     const reason = lost("its link was interrupted", error);
     const cutShort = this.#underway?.arrival;
-    if (cutShort?.chunks !== undefined) cutShort.abandon(reason);
     this.#underway = undefined;
     this.#announced = this.#tolerated = this.#awaitedResumes = 0;
     this.#announcedDrain = false;
@@ -155,8 +154,9 @@ export class IncomingLink extends WireLink implements SendingEnd, ArrivalOwner {
       arrival.id = NO_ID;
       arrival.reported = undefined;
       if (heard) this.#settle(arrival);
-      else if (!this.resumable || arrival.chunks !== undefined) this.#lose(arrival, reason);
+      else if (!this.resumable) this.#lose(arrival, reason);
     }
+    if (cutShort?.chunks?.ended === false) this.#interrupt(cutShort, reason);
   }
 
   protected override finish(closure: Closure): void {
@@ -258,7 +258,7 @@ export class IncomingLink extends WireLink implements SendingEnd, ArrivalOwner {
       this.onDisposition(arrival, transfer.state, transfer.settled === true);
     }
     const { assembly } = arrival;
-    if (arrival.chunks !== undefined) {
+    if (arrival.chunks !== undefined && !first.resume) {
       arrival.pushChunk(payload, last);
       arrival.pace();
     } else if (assembly === undefined) {
@@ -286,6 +286,13 @@ export class IncomingLink extends WireLink implements SendingEnd, ArrivalOwner {
     arrival.abandon(reason);
     arrival.pace();
     if (isTerminal(arrival.state)) arrival.confirm();
+  }
+
+  /** The rest of its chunks will never come. If it has an outcome already, the sender must still learn of that. */
+  #interrupt(arrival: Arrival, reason: AmqpError): void {
+    if (!this.resumable || !isTerminal(arrival.state)) return this.#lose(arrival, reason);
+    arrival.abandon(reason);
+    arrival.pace();
   }
 
   #forget(arrival: Arrival): void {
