@@ -148,6 +148,7 @@ export class OutgoingLink extends WireLink implements ReceivingEnd, Transmission
   protected override stop(attachment: Attachment, { error }: Detachment): void {
     const { sent } = attachment.session;
     this.#backlog.takeAll();
+    if (this.#current !== undefined && !this.#unsettled.has(this.#current)) this.#current.letGo();
     this.#current = this.#reattachAt = undefined;
     this.#credit = 0;
     this.#drain = this.#drainDue = false;
@@ -313,11 +314,11 @@ export class OutgoingLink extends WireLink implements ReceivingEnd, Transmission
   }
 
   #forget(transmission: Transmission): void {
-    if (!this.#unsettled.delete(transmission)) return;
+    this.#unsettled.delete(transmission);
     this.attachment?.session.sent.delete(transmission);
     // One that is settled half-way still has to be finished or aborted.
     if (transmission === this.#current) return;
-    transmission.delivery.holder = undefined;
+    transmission.letGo();
     this.#detachIfDue();
   }
 

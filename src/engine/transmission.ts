@@ -45,6 +45,11 @@ export class Transmission implements Holder, Unsettled, Chained<Transmission> {
     this.tag = tag;
   }
 
+  /** Stops hearing of the delivery, which another link may hold by now. */
+  letGo(): void {
+    if (this.delivery.holder === this) this.delivery.holder = undefined;
+  }
+
   onSenderChange(): void {
     this.#owner.onSenderChange(this);
   }
