@@ -270,6 +270,9 @@ export class IncomingLink extends WireLink implements SendingEnd, ArrivalOwner {
       if (assembly.length + fresh.length > this.#maxMessageBytes) return this.fail(this.#tooLarge());
       assembly.append(fresh);
       if (!last) return;
+      if (first.resume && (underway.skipBytes > 0 || isTerminal(first.state))) {
+        return this.#lose(arrival, lost("the sender ended it without sending the rest"));
+      }
       arrival.payload = assembly.bytes();
       arrival.assembly = undefined;
       this.link.send(arrival);

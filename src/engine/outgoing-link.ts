@@ -197,7 +197,9 @@ export class OutgoingLink extends WireLink implements ReceivingEnd, Transmission
     for (const [tag, state] of theirs) {
       if (tag === undefined) continue;
       const transmission = new Transmission(this, new Forgotten(this.scheduler), tag);
-      transmission.resumption = { state: isTerminal(state) ? state : undefined, offset: 0, aborted: false };
+      // Without an outcome there, the receiver may hold only a part, which an empty transfer would complete.
+      const aborted = !isTerminal(state);
+      transmission.resumption = { state: aborted ? undefined : state, offset: 0, aborted };
       transmission.announced = true;
       this.#unsettled.add(transmission);
       this.#backlog.unshift(transmission);
