@@ -149,7 +149,8 @@ export class IncomingLink extends WireLink implements SendingEnd, ArrivalOwner {
     this.#announcedDrain = false;
     this.#dormant.clear();
     for (const arrival of this.#unsettled.toArray()) {
-      const heard = acknowledged && isTerminal(arrival.reported);
+      // The peer's detach may have crossed ours, so a link that can resume waits for its next map instead.
+      const heard = acknowledged && (this.leaving || !this.resumable) && isTerminal(arrival.reported);
       attachment.session.received.delete(arrival);
       arrival.id = NO_ID;
       arrival.reported = undefined;
