@@ -137,6 +137,7 @@ export class OutgoingLink extends WireLink implements ReceivingEnd, Transmission
     if (recognised) this.#resume(remote);
     const { incomplete } = this;
     for (const transmission of this.#unsettled.toArray()) {
+      transmission.carriedOver = transmission.announced;
       if (transmission.announced && !recognised) this.#drop(transmission, inDoubt("the receiver lost its state"));
       else if (!transmission.announced && !incomplete) this.#backlog.push(transmission);
     }
@@ -168,8 +169,9 @@ export class OutgoingLink extends WireLink implements ReceivingEnd, Transmission
   protected override finish(closure: Closure, accounted: boolean): void {
     const undecided: Delivery[] = [];
     for (const transmission of this.#unsettled.toArray()) {
-      const { announced, delivery } = transmission;
-      if (announced && !accounted) this.#drop(transmission, inDoubt("its link is gone", closure.error));
+      const { announced, carriedOver, delivery } = transmission;
+      if (announced && (carriedOver || !accounted))
+        this.#drop(transmission, inDoubt("its link is gone", closure.error));
       else this.#forget(transmission);
       if (delivery.settledByReceiver || isTerminal(delivery.state)) continue;
       if (announced) delivery.exposed = false;

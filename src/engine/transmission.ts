@@ -32,6 +32,8 @@ export class Transmission implements Holder, Unsettled, Chained<Transmission> {
   id = NO_ID;
   /** The receiver may know the tag. */
   announced = false;
+  /** It was announced on an earlier attachment, so the receiver may have acted on it and had no id to say so with. */
+  carriedOver = false;
   resumption: Resumption | undefined = undefined;
   /** The payload, or the chunk of it, that is being written, and how far that has got. */
   bytes = NO_PAYLOAD;
