@@ -125,12 +125,15 @@ export class Attachment {
     if (withdrawn) this.onWithdrawn?.();
   }
 
+  /** Nothing more may be written. All links are silenced before any is told, because one may send on another. */
+  silence(): void {
+    this.#abandoned = true;
+  }
+
   /** The session is over. */
   abandon(detachment: Detachment): void {
-    const withdrawn = this.awaitsAnswer;
-    this.#abandoned = true;
     this.#release(detachment);
-    if (withdrawn) this.onWithdrawn?.();
+    if (this.#machine.state === "ATTACH_RCVD") this.onWithdrawn?.();
   }
 
   takeTurn(): void {

@@ -44,7 +44,8 @@ export class Channels {
 
   /** Ends every session without a word, because the connection is over. */
   abandon(error: AmqpError): void {
-    for (const session of this.#outgoing.values()) session.abandon(error);
+    for (const session of this.#outgoing.values()) session.silence(error);
+    for (const session of this.#outgoing.values()) session.abandon();
     this.#incoming.clear();
   }
 

@@ -69,7 +69,12 @@ export class Handles {
     attachment.onDetach(detach);
   }
 
+  silence(): void {
+    for (const attachment of this.#output.values()) attachment.silence();
+  }
+
   abandon(detachment: Detachment): void {
+    this.silence();
     for (const attachment of this.#output.values()) attachment.abandon(detachment);
     this.#input.clear();
   }

@@ -127,8 +127,14 @@ export class Session {
     this.observer?.onEnded(this.#ending!);
   }
 
-  abandon(error: AmqpError): void {
-    if (!this.ended) this.#stop({ scope: "connection", byPeer: false, closed: false, error });
+  /** The connection is over. `abandon` follows, once every session has been silenced. */
+  silence(error: AmqpError): void {
+    this.#ending ??= { scope: "connection", byPeer: false, closed: false, error };
+    this.handles.silence();
+  }
+
+  abandon(): void {
+    if (this.#ending!.scope === "connection") this.#stop(this.#ending!);
     this.observer?.onEnded(this.#ending!);
   }
 
