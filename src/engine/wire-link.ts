@@ -10,7 +10,8 @@ import { type Attach, type AttachInit, type Flow, type Transfer, writeAttach } f
 
 /**
  * A link property that holds our incarnation and the one we last met. The unsettled map alone cannot tell a partner
- * that never got a delivery from one that lost its state and whose first answer then went astray.
+ * that never got a delivery from one that lost its state and whose first answer then went astray. A third item counts
+ * our attaches, so that one which was held up on a dead connection cannot take the link back with its old map.
  */
 const INCARNATIONS = "linkwire:incarnations";
 
@@ -41,6 +42,8 @@ export abstract class WireLink {
   readonly #owner: LinkOwner;
   readonly #incarnation: string | undefined;
   #partner: string | undefined = undefined;
+  #attaches = 0;
+  #partnerAttaches = 0;
   #hasAttached = false;
   #leaving: Closure | undefined = undefined;
   #closed = false;
@@ -79,6 +82,12 @@ export abstract class WireLink {
     return theirs === this.#partner && (theirs === undefined || ours === this.#incarnation);
   }
 
+  /** Whether this attach was sent before the one that we last took from the same endpoint. */
+  hasOutlived({ properties }: Attach): boolean {
+    const [theirs, , attaches] = incarnationsIn(properties);
+    return theirs !== undefined && theirs === this.#partner && attaches < this.#partnerAttaches;
+  }
+
   /** Ends the link for good, and tells the end that it is joined to. */
   close(closure: Closure): void {
     if (this.#closed) return;
@@ -110,7 +119,7 @@ export abstract class WireLink {
     this.#owner.onAttached(remote);
     if (!attachment.attached) return;
     const recognised = this.recognises(remote);
-    this.#partner = incarnationsIn(remote.properties)[0];
+    [this.#partner, , this.#partnerAttaches] = incarnationsIn(remote.properties);
     this.#hasAttached = true;
     this.incomplete = this.resumable && (this.sentIncomplete || remote.incompleteUnsettled);
     this.start(attachment, recognised);
@@ -154,7 +163,9 @@ export abstract class WireLink {
 
   #attachFields(handle: number): AttachInit {
     const { terms, role } = this;
-    const identity = this.resumable ? { [INCARNATIONS]: [this.#incarnation, this.#partner ?? null] } : undefined;
+    const identity = this.resumable
+      ? { [INCARNATIONS]: [this.#incarnation, this.#partner ?? null, ++this.#attaches] }
+      : undefined;
     const properties = identity === undefined ? terms.properties : { ...terms.properties, ...identity };
     return { ...terms, handle, role, initialDeliveryCount: this.initialDeliveryCount(), properties };
   }
@@ -164,7 +175,9 @@ export abstract class WireLink {
   }
 }
 
-function incarnationsIn(properties: Attach["properties"]): (string | undefined)[] {
-  const pair = properties?.[INCARNATIONS];
-  return Array.isArray(pair) ? pair.map((id: unknown) => (typeof id === "string" ? id : undefined)) : [];
+function incarnationsIn(properties: Attach["properties"]): [string | undefined, string | undefined, number] {
+  const list = properties?.[INCARNATIONS];
+  const [own, partner, attaches] = Array.isArray(list) ? (list as unknown[]) : [];
+  const text = (id: unknown): string | undefined => (typeof id === "string" ? id : undefined);
+  return [text(own), text(partner), typeof attaches === "number" ? attaches : 0];
 }

@@ -56,6 +56,7 @@ export class Container {
     const attach = attachment.remote!;
     const key = JSON.stringify([remote.user, remote.containerId, attach.role, attach.name]);
     const known = this.#known.get(key);
+    if (this.#refuseIfStale(key, attachment)) return undefined;
     const sameNode = known?.address === nodeTerminus(attach.role, attach)?.address;
     if (known === undefined || !sameNode || !known.link.recognises(attach)) {
       this.#evict(key);
@@ -80,6 +81,7 @@ export class Container {
     const attach = attachment.remote!;
     const accept = (end: SendingEnd | ReceivingEnd, answer: Partial<LinkTerms> = {}): void => {
       const link = this.#join(key, attach, end, answer);
+      this.#refuseIfStale(key, attachment);
       if (!attachment.awaitsAnswer) return link.close({ error: undefined, destroy: false });
       // The same name may have been attached elsewhere while this attach waited for its answer.
       this.#evict(key);
@@ -158,6 +160,13 @@ export class Container {
     // A link that is being taken over is back before this call's caller returns.
     if (error?.condition === STOLEN || this.#suspended.size <= maxSuspendedLinks) return;
     expire(this.#suspended.values().next().value!, `before ${maxSuspendedLinks} others were waiting too`);
+  }
+
+  /** An attach can be held up on a connection that its client has given up, and come after the next one. */
+  #refuseIfStale(key: string, attachment: Attachment): boolean {
+    const stale = this.#known.get(key)?.link.hasOutlived(attachment.remote!) === true;
+    if (stale) attachment.refuse(stolen());
+    return stale;
   }
 
   #evict(key: string): void {
