@@ -58,7 +58,7 @@ export class Container {
     const known = this.#known.get(key);
     if (this.#refuseIfStale(key, attachment)) return undefined;
     const sameNode = known?.address === nodeTerminus(attach.role, attach)?.address;
-    if (known === undefined || !sameNode || !known.link.recognises(attach)) {
+    if (known === undefined || !sameNode || known.link.leaving || !known.link.recognises(attach)) {
       this.#evict(key);
       return this.#request(key, attachment, remote);
     }
