@@ -223,7 +223,8 @@ export class OutgoingLink extends WireLink implements ReceivingEnd, Transmission
       if (this.#current === undefined) this.#sendFirstFrame(attachment, this.#backlog.shift()!);
       else this.#sendFrame(attachment, this.#current, { handle: attachment.handle });
     }
-    if (this.#current !== undefined) return;
+    // Settling the last resumed delivery may have detached the link.
+    if (this.#current !== undefined || !attachment.attached) return;
     if (this.#drainDue && (this.#backlog.length === 0 || this.#credit === 0)) this.#finishDrain();
     this.#detachIfDue();
   }
