@@ -1,10 +1,12 @@
 // The `linkwire` entry point. Everything but `listen` works in a browser too.
+export type { Address } from "./client/address.js";
 export type { ConnectOptions, ReconnectOptions } from "./client/connect-options.js";
 export { connect, type Connection, type PeerInfo } from "./client/connection.js";
 export type { ConsumeOptions, DeliveryHandler } from "./client/consume.js";
 export type { Delivery, ModifyOptions, SettleOptions } from "./client/delivery.js";
+export type { DialectName } from "./client/dialects/dialect.js";
 export type { Closable, CloseOptions } from "./client/handle.js";
-export type { Address, LinkOptions, ReceiverOptions, SenderOptions } from "./client/link-options.js";
+export type { LinkOptions, ReceiverOptions, SenderOptions } from "./client/link-options.js";
 export type { Links } from "./client/links.js";
 export type { BatchOptions, DrainOptions, Receiver } from "./client/receiver.js";
 export type { Requester, RequestOptions } from "./client/requester.js";

@@ -7,8 +7,10 @@ import { AmqpError, amend } from "../errors/amqp-error.js";
 import { STREAM_CAPABILITY, nodeTerminus } from "../link/attach.js";
 import { Link } from "../link/link.js";
 import { task } from "../link/scheduler.js";
+import { isSpelt } from "./address.js";
 import { Backoff } from "./backoff.js";
-import { objectionTo, redirected, termsOf } from "./link-answers.js";
+import type { Counterpart } from "./dialects/counterpart.js";
+import { objectionTo, objectionToSource, redirected, termsOf } from "./link-answers.js";
 import { guaranteeOf } from "./link-options.js";
 import type { Opening } from "./links.js";
 import { randomId } from "./random-id.js";
@@ -26,6 +28,7 @@ const MAX_REDIRECTS = 5;
 export class ClientLink implements LinkOwner, Tenant {
   readonly #uplink: Uplink;
   readonly #opening: Opening;
+  readonly #counterpart: Counterpart | undefined;
   readonly #wire: WireLink;
   readonly #backoff: Backoff | undefined;
   #slot: SessionSlot;
@@ -35,15 +38,21 @@ export class ClientLink implements LinkOwner, Tenant {
   #cancelTimer: () => void = ignore;
   #attachedAt = Infinity;
   #redirects = 0;
+  /** The network connection whose peer the terms are spelt for. */
+  #plannedFor: unknown = undefined;
 
-  /** `shared` says that the slot is the connection's own, which a link that streams leaves. */
-  constructor(uplink: Uplink, slot: SessionSlot, shared: boolean, opening: Opening) {
+  /**
+   * `shared` says that the slot is the connection's own, which a link that streams leaves. Without a `counterpart`,
+   * the terms are sent as they are.
+   */
+  constructor(uplink: Uplink, slot: SessionSlot, shared: boolean, opening: Opening, counterpart?: Counterpart) {
     const { scheduler } = uplink.runtime;
     const { terms, options } = opening;
     const incarnation = guaranteeOf(options) === "exactly-once" ? randomId() : undefined;
     const common = { scheduler, owner: this, terms, incarnation };
     this.#uplink = uplink;
     this.#opening = opening;
+    this.#counterpart = counterpart;
     this.#slot = slot;
     this.#backoff = uplink.reconnect && new Backoff(uplink.reconnect);
     if (opening.role === "sender") {
@@ -80,6 +89,8 @@ export class ClientLink implements LinkOwner, Tenant {
     const confirm = task(() => this.#confirm(attachment, answer));
     const { scheduler } = this.#uplink.runtime;
     if ((this.#wire.role === "sender" ? answer.target : answer.source) === undefined) {
+      // No source means no filter, so nothing may be asked for while we wait to hear why.
+      if (this.#wire instanceof IncomingLink) this.#wire.withholdsCredit = this.#sourceObjection(answer) !== undefined;
       attachment.onUse = () => scheduler.defer(confirm);
       this.#cancelTimer = onTimeout(REFUSAL_GRACE_MS, attachment.onUse);
     } else if (this.#accepts(answer)) {
@@ -96,7 +107,7 @@ export class ClientLink implements LinkOwner, Tenant {
     if (scope === "connection") return this.#opening.handle.onRecovering(error);
     if (scope === "link" && cause === undefined && (!byPeer || wire.incomplete)) return this.#attachAgain();
     if (error.condition === "amqp:link:redirect") return this.#redirect(error);
-    if (this.#opened !== undefined) return this.onFailed(scope === "link" ? amend(error, {}, "link-refused") : error);
+    if (this.#opened !== undefined) return this.onFailed(scope === "link" ? this.#refusal(error) : error);
     const delayMs = error.retryable ? this.#backoff?.nextDelayMs() : undefined;
     if (delayMs === undefined) return this.onFailed(error);
     this.#uplink.runtime.logger?.warn({ err: error, address: this.#opening.handle.address, delayMs }, "re-attaching");
@@ -121,11 +132,27 @@ export class ClientLink implements LinkOwner, Tenant {
     if (this.#wire.attachment !== undefined || this.#wire.leaving) return;
     this.#cancelTimer();
     try {
+      this.#plan();
       this.#wire.remote = this.#uplink.last.remote;
       this.#slot.session()?.handles.attach(this.#wire);
     } catch (error) {
       this.onFailed(error as AmqpError);
     }
+  }
+
+  #plan(): void {
+    const { current } = this.#uplink;
+    if (this.#counterpart === undefined || current === undefined || current === this.#plannedFor) return;
+    const { role, address, options, handle } = this.#opening;
+    const { terms } = this.#counterpart.plan(role, address, options, this.#wire.terms);
+    this.#plannedFor = current;
+    handle.onAsking((this.#wire.terms = terms));
+  }
+
+  /** A peer that has not implemented what a dialect asked of it lacks a feature, whatever the link. */
+  #refusal(error: AmqpError): AmqpError {
+    const lacking = error.condition === "amqp:not-implemented" && isSpelt(this.#opening.address);
+    return amend(error, {}, lacking ? "unsupported" : "link-refused");
   }
 
   /** The link detached itself, to exchange whole unsettled maps or to move to a session of its own. */
@@ -154,9 +181,17 @@ export class ClientLink implements LinkOwner, Tenant {
   }
 
   #accepts(answer: Attach): boolean {
-    const objection = objectionTo(answer, this.#uplink.last.wire.engine.remote!, this.#opening.options);
+    const objection =
+      objectionTo(answer, this.#uplink.last.wire.engine.remote!, this.#opening.options) ??
+      this.#sourceObjection(answer);
     if (objection !== undefined) this.onFailed(objection);
     return objection === undefined;
+  }
+
+  #sourceObjection(answer: Attach): AmqpError | undefined {
+    const opening = this.#opening;
+    if (opening.role === "sender" || this.#counterpart === undefined) return undefined;
+    return objectionToSource(answer.source, this.#wire.terms.source!, opening, this.#counterpart.dialect);
   }
 
   #confirm(attachment: Attachment, answer: Attach): void {

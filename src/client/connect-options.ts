@@ -1,5 +1,7 @@
 import { CLIENT_MECHANISMS, type Credentials } from "../sasl/client.js";
 import { CLIENT_TLS_KEYS, type ClientTlsOptions } from "../transport/tls-options.js";
+import type { DialectName } from "./dialects/dialect.js";
+import { DIALECTS } from "./dialects/dialects.js";
 import * as check from "./options.js";
 import type { WaitOptions } from "./waiting.js";
 import { type WireOptions, wireRules } from "./wire-options.js";
@@ -24,6 +26,8 @@ export interface ConnectOptions extends WireOptions, Credentials {
   readonly sasl?: readonly string[] | false | undefined;
   /** The virtual host to ask for. The URL's host by default. */
   readonly hostname?: string | undefined;
+  /** How addresses and filters are spelt. By default, as the peer that answers is known to spell them. */
+  readonly dialect?: DialectName | undefined;
   /** For amqps and wss. */
   readonly tls?: ClientTlsOptions | undefined;
   readonly reconnect?: ReconnectOptions | boolean | undefined;
@@ -40,6 +44,7 @@ export const checkConnectOptions = check.shape<ConnectOptions>({
   credentials: check.callback,
   sasl: check.or(false, check.listOf(check.oneOf(...CLIENT_MECHANISMS))),
   hostname: check.text,
+  dialect: check.oneOf(...Object.keys(DIALECTS)),
   tls: check.keys(CLIENT_TLS_KEYS),
   reconnect: check.or(
     true,

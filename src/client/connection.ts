@@ -3,6 +3,8 @@ import type { Remote } from "../link/remote.js";
 import { formatUrl } from "../transport/url.js";
 import { ClientLink } from "./client-link.js";
 import { type ConnectOptions, checkConnectOptions } from "./connect-options.js";
+import { Counterpart } from "./dialects/counterpart.js";
+import type { DialectName } from "./dialects/dialect.js";
 import type { Closable } from "./handle.js";
 import { LinkHost, type Links, MAX_MESSAGE_BYTES, type Opening } from "./links.js";
 import * as check from "./options.js";
@@ -25,6 +27,8 @@ export interface Connection extends Links, Closable {
   /** The server that is connected, or was last, without credentials. */
   readonly url: string;
   readonly remote: PeerInfo;
+  /** How addresses are spelt for that server. */
+  readonly dialect: DialectName;
   readonly state: ConnectionStatus["state"];
   /** The changes of `state` from now on, ending with `"closed"`. */
   status(options?: WaitOptions): AsyncIterableIterator<ConnectionStatus>;
@@ -44,7 +48,7 @@ export async function connect(url: string | readonly string[], options: ConnectO
   checkConnectOptions(options, "connect options");
   throwIfAborted(options.signal);
   const uplink = new Uplink(new Runtime("client", options.logger), url, options);
-  const connection = new ConnectionHandle(uplink, options.maxMessageBytes ?? MAX_MESSAGE_BYTES);
+  const connection = new ConnectionHandle(uplink, options);
   await uplink.start(options.signal);
   return connection;
 }
@@ -53,12 +57,15 @@ class ConnectionHandle extends LinkHost implements Connection, Tenant {
   readonly #uplink: Uplink;
   readonly #maxMessageBytes: number;
   readonly #slot: SessionSlot;
+  readonly #counterpart: Counterpart;
 
-  constructor(uplink: Uplink, maxMessageBytes: number) {
+  constructor(uplink: Uplink, options: ConnectOptions) {
+    const { maxMessageBytes = MAX_MESSAGE_BYTES } = options;
     super(uplink.runtime, maxMessageBytes);
     this.#uplink = uplink;
     this.#maxMessageBytes = maxMessageBytes;
     this.#slot = new SessionSlot(uplink);
+    this.#counterpart = new Counterpart(uplink, options);
     uplink.tenants.add(this);
   }
 
@@ -76,6 +83,10 @@ class ConnectionHandle extends LinkHost implements Connection, Tenant {
     return { containerId, certificate: remote.certificate, properties, offeredCapabilities };
   }
 
+  get dialect(): DialectName {
+    return this.#counterpart.dialect.name;
+  }
+
   get state(): ConnectionStatus["state"] {
     return this.#uplink.feed.current.state;
   }
@@ -88,7 +99,7 @@ class ConnectionHandle extends LinkHost implements Connection, Tenant {
     check.waitOptions(options, "openSession options");
     throwIfAborted(options.signal);
     if (this.closing) throw new AmqpError("closed", "No session can be opened after close()");
-    const session = new SessionHandle(this.#uplink, this.#maxMessageBytes, this);
+    const session = new SessionHandle(this.#uplink, this.#counterpart, this.#maxMessageBytes, this);
     await session.open(options.signal);
     return session;
   }
@@ -103,7 +114,7 @@ class ConnectionHandle extends LinkHost implements Connection, Tenant {
   }
 
   protected override attach(opening: Opening): Promise<void> {
-    const link = new ClientLink(this.#uplink, this.#slot, true, opening);
+    const link = new ClientLink(this.#uplink, this.#slot, true, opening, this.#counterpart);
     this.adopt(opening.handle);
     return link.open();
   }

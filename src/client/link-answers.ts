@@ -2,8 +2,11 @@
 import type { Attach, Open } from "../engine/performatives.generated.js";
 import { AmqpError } from "../errors/amqp-error.js";
 import { type LinkTerms, RESUME_CAPABILITY, type Role } from "../link/attach.js";
+import type { Source } from "../message/terminus.js";
 import type { Endpoint } from "../transport/url.js";
-import { type LinkOptions, guaranteeOf } from "./link-options.js";
+import { type Address, isSpelt } from "./address.js";
+import { type Dialect, unsupported } from "./dialects/dialect.js";
+import { type LinkOptions, type ReceiverOptions, guaranteeOf } from "./link-options.js";
 
 export function termsOf(attach: Attach): LinkTerms {
   const { name, source, target, sndSettleMode, rcvSettleMode, maxMessageSize } = attach;
@@ -34,6 +37,31 @@ export function objectionTo(answer: Attach, peer: Open, options: LinkOptions): A
     return unable(`it does not offer ${RESUME_CAPABILITY}. Pass assumeResume: true if you know that it resumes links`);
   }
   return answer.role === "receiver" && answer.rcvSettleMode === "first" ? unable("it settles first") : undefined;
+}
+
+/** The sending end's source says what is really in force (section 3.5.3), and a peer leaves out what it ignores. */
+export function objectionToSource(
+  answer: Source | undefined,
+  asked: Source,
+  { address, options }: { readonly address: Address; readonly options: ReceiverOptions },
+  dialect: Dialect,
+): AmqpError | undefined {
+  const ignored = Object.keys(asked.filter ?? {}).find((key) => answer?.filter?.[key] == null);
+  if (ignored !== undefined) {
+    const advice = dialect.filterAdvice === undefined ? "" : `. ${dialect.filterAdvice}`;
+    return unsupported(dialect, "this filter here", `${JSON.stringify(ignored)} was not applied${advice}`);
+  }
+  if (options.browse === true && answer?.distributionMode !== "copy") {
+    return unsupported(dialect, "browsing here", "it would take the messages off the node");
+  }
+  if (isSpelt(address) && "subscription" in address && isDurable(asked) && !isDurable(answer)) {
+    return unsupported(dialect, "durable subscriptions here", "it would forget this one");
+  }
+  return undefined;
+}
+
+function isDurable(source: Source | undefined): boolean {
+  return (source?.durable ?? "none") !== "none";
 }
 
 /** The terms for the address that a redirect names, if that is on the server that we are connected to. */

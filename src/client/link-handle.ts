@@ -20,7 +20,7 @@ export interface OpenLink extends Closable {
 export abstract class LinkHandle extends Handle implements OpenLink {
   /** The role of the side that asked for the link, which says where its address is. */
   #role: Role;
-  readonly #asked: LinkTerms;
+  #asked: LinkTerms;
   readonly #feed = new StatusFeed<LinkStatus>({ state: "attached" });
   #terms: LinkTerms;
   #link!: Link;
@@ -55,6 +55,11 @@ export abstract class LinkHandle extends Handle implements OpenLink {
   /** Marks the handle as the answer to a client's attach in this role. */
   answers(role: Role): void {
     this.#role = role;
+  }
+
+  /** The link is about to attach with these terms, which a dialect has spelt. */
+  onAsking(terms: LinkTerms): void {
+    this.#asked = terms;
   }
 
   onAttached(answer: LinkTerms): void {

@@ -5,12 +5,11 @@ import { type LinkTerms, RESUME_CAPABILITY, type Role, STREAM_CAPABILITY } from 
 import type { Guarantee } from "../link/delivery.js";
 import type { Message } from "../message/message.js";
 import type { Source, Target } from "../message/terminus.js";
+import { type Address, checkAddress, plainTerminus } from "./address.js";
+import { type FilterOptions, filterRules } from "./dialects/filters.js";
 import * as check from "./options.js";
 import { randomId } from "./random-id.js";
 import type { WaitOptions } from "./waiting.js";
-
-/** Where a link leads: a string that is sent as it is, or null for no address. */
-export type Address = string | null;
 
 /** What senders and receivers have in common. `signal` covers only the opening. */
 export interface LinkOptions extends WaitOptions {
@@ -45,7 +44,7 @@ export interface SenderOptions extends LinkOptions {
 }
 
 /** Options of `openReceiver`. */
-export interface ReceiverOptions<B = unknown> extends LinkOptions {
+export interface ReceiverOptions<B = unknown> extends LinkOptions, FilterOptions {
   /**
    * How many deliveries may be buffered or without an outcome. By default 100, or a larger `max` or `concurrency`.
    * With `"manual"`, only `addCredit` gives any.
@@ -98,6 +97,7 @@ export const senderRules: check.Rules<SenderOptions> = {
 
 export const receiverRules: check.Rules<ReceiverOptions> = {
   ...linkRules,
+  ...filterRules,
   credit: check.or("manual", check.integer(1, 2 ** 30)),
   parse: check.callback,
   maxMessageBytes: check.limit,
@@ -110,9 +110,10 @@ export function guaranteeOf({ guarantee, sndSettleMode }: LinkOptions): Guarante
   return guarantee ?? (sndSettleMode === "settled" ? "at-most-once" : "at-least-once");
 }
 
-/** What our attach says. Throws for anything that could not be sent. */
+/** What our attach says, before any dialect has had its say. Throws for anything that could not be sent. */
 export function termsFor(role: Role, address: Address, options: LinkOptions, maxMessageBytes: number): LinkTerms {
-  check.or(null, check.text)(address, "The address");
+  checkAddress[role](address, "The address");
+  const node = plainTerminus(address);
   const guarantee = guaranteeOf(options);
   const { sndSettleMode = guarantee === "at-most-once" ? "settled" : "unsettled" } = options;
   const { rcvSettleMode = guarantee === "exactly-once" ? "second" : "first" } = options;
@@ -127,8 +128,8 @@ export function termsFor(role: Role, address: Address, options: LinkOptions, max
   const limited = role === "receiver" && options.streaming !== true && maxMessageBytes !== Infinity;
   const terms: LinkTerms = {
     name: options.name ?? randomId(),
-    source: { kind: "source", address: role === "receiver" ? (address ?? undefined) : undefined, ...options.source },
-    target: { kind: "target", address: role === "sender" ? (address ?? undefined) : undefined, ...options.target },
+    source: { kind: "source", ...(role === "receiver" && node), ...options.source },
+    target: { kind: "target", ...(role === "sender" && node), ...options.target },
     sndSettleMode,
     rcvSettleMode,
     maxMessageSize: limited ? maxMessageBytes : undefined,

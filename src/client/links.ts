@@ -1,9 +1,9 @@
 import { AmqpError } from "../errors/amqp-error.js";
 import type { LinkTerms } from "../link/attach.js";
+import type { Address } from "./address.js";
 import { Handle } from "./handle.js";
 import type { LinkHandle } from "./link-handle.js";
 import {
-  type Address,
   type ReceiverOptions,
   type SenderOptions,
   checkReceiverOptions,
@@ -42,7 +42,7 @@ export interface Links {
 }
 
 /** A handle that has yet to be joined to anything. */
-export type Opening = { readonly terms: LinkTerms } & (
+export type Opening = { readonly address: Address; readonly terms: LinkTerms } & (
   | { readonly role: "sender"; readonly handle: SenderHandle<unknown>; readonly options: SenderOptions }
   | {
       readonly role: "receiver";
@@ -75,7 +75,7 @@ export abstract class LinkHost extends Handle implements Links {
     checkSenderOptions(options, "openSender options");
     const terms = termsFor("sender", address, options, Infinity);
     const handle = new SenderHandle<B>(this.#runtime, terms, options);
-    await this.#open({ role: "sender", handle, terms, options });
+    await this.#open({ role: "sender", handle, address, terms, options });
     return handle;
   }
 
@@ -84,7 +84,14 @@ export abstract class LinkHost extends Handle implements Links {
     const maxMessageBytes = options.maxMessageBytes ?? this.#maxMessageBytes;
     const terms = termsFor("receiver", address, options, maxMessageBytes);
     const handle = new ReceiverHandle<B>(this.#runtime, terms, options, maxMessageBytes);
-    await this.#open({ role: "receiver", handle: handle as ReceiverHandle<unknown>, terms, options, maxMessageBytes });
+    await this.#open({
+      role: "receiver",
+      handle: handle as ReceiverHandle<unknown>,
+      address,
+      terms,
+      options,
+      maxMessageBytes,
+    });
     return handle;
   }
 

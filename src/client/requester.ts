@@ -2,8 +2,8 @@ import { encode } from "../codec/standalone.js";
 import { peerError } from "../engine/conditions.js";
 import { AmqpError, amend, invalidArgument } from "../errors/amqp-error.js";
 import type { Message, MessageInit } from "../message/message.js";
+import type { Address } from "./address.js";
 import { type Closable, Handle } from "./handle.js";
-import type { Address } from "./link-options.js";
 import type { Links } from "./links.js";
 import * as check from "./options.js";
 import { randomId } from "./random-id.js";
@@ -41,7 +41,7 @@ export async function openRequester<Request, Reply>(
   const sender = await links.openSender<Request>(address, { signal });
   let replies: Receiver<Reply> | undefined;
   try {
-    replies = await links.openReceiver<Reply>(null, { source: { dynamic: true }, credit: REPLY_CREDIT, signal });
+    replies = await links.openReceiver<Reply>({ temporary: true }, { credit: REPLY_CREDIT, signal });
     if (replies.address === undefined) throw new AmqpError("unsupported", "The peer makes no dynamic addresses");
     return new RequesterHandle(sender, replies, timeoutMs);
   } catch (error) {

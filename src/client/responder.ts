@@ -1,8 +1,9 @@
 import { AmqpError } from "../errors/amqp-error.js";
 import type { Message, MessageInit } from "../message/message.js";
+import type { Address } from "./address.js";
 import { type Delivery, conditionFrom } from "./delivery.js";
 import { type Closable, Handle } from "./handle.js";
-import { type Address, type ReceiverOptions, receiverRules } from "./link-options.js";
+import { type ReceiverOptions, receiverRules } from "./link-options.js";
 import type { Links } from "./links.js";
 import * as check from "./options.js";
 import type { Receiver } from "./receiver.js";

@@ -2,6 +2,7 @@ import type { Detachment } from "../engine/attachment.js";
 import type { SessionObserver } from "../engine/session.js";
 import type { AmqpError } from "../errors/amqp-error.js";
 import { ClientLink } from "./client-link.js";
+import type { Counterpart } from "./dialects/counterpart.js";
 import { ANSWER_TIMEOUT_MS, type Closable } from "./handle.js";
 import { LinkHost, type Links, type Opening } from "./links.js";
 import { SessionSlot } from "./session-slot.js";
@@ -13,13 +14,15 @@ export interface Session extends Links, Closable {}
 
 export class SessionHandle extends LinkHost implements Session, SessionObserver, Tenant {
   readonly #uplink: Uplink;
+  readonly #counterpart: Counterpart;
   readonly #slot: SessionSlot;
   readonly #begun = deferred();
   #failure: AmqpError | undefined = undefined;
 
-  constructor(uplink: Uplink, maxMessageBytes: number, parent: LinkHost) {
+  constructor(uplink: Uplink, counterpart: Counterpart, maxMessageBytes: number, parent: LinkHost) {
     super(uplink.runtime, maxMessageBytes, parent);
     this.#uplink = uplink;
+    this.#counterpart = counterpart;
     this.#slot = new SessionSlot(uplink, this);
   }
 
@@ -61,7 +64,7 @@ export class SessionHandle extends LinkHost implements Session, SessionObserver,
   }
 
   protected override async attach(opening: Opening): Promise<void> {
-    const link = new ClientLink(this.#uplink, this.#slot, false, opening);
+    const link = new ClientLink(this.#uplink, this.#slot, false, opening, this.#counterpart);
     this.adopt(opening.handle);
     if (this.#failure !== undefined) link.onFailed(this.#failure);
     return link.open();

@@ -45,6 +45,9 @@ export class IncomingLink extends WireLink implements SendingEnd, ArrivalOwner {
   #awaitedResumes = 0;
 
   /** `maxMessageBytes` bounds what is assembled in memory. Streams pass it. */
+  /** Keeps the credit of the end that it is joined to off the wire. */
+  withholdsCredit = false;
+
   constructor(options: WireLinkOptions, maxMessageBytes: number) {
     super(options);
     this.#maxMessageBytes = maxMessageBytes;
@@ -312,6 +315,7 @@ export class IncomingLink extends WireLink implements SendingEnd, ArrivalOwner {
   }
 
   #wantedCredit(): number {
+    if (this.withholdsCredit) return 0;
     // A message that is half here has used the wire's credit, and not yet the application's.
     const assembling = this.#underway?.arrival?.assembly === undefined ? 0 : 1;
     return Math.max(0, Math.min(MAX_CREDIT, this.link.credit + this.#awaitedResumes - assembling));

@@ -74,7 +74,10 @@ export class DirectNodes {
     for (const { node } of this.#entries.values()) node.releaseWaiting();
   }
 
-  #objection({ role, remote }: AttachRequest, address: string): AmqpError | undefined {
+  #objection({ role, terms, remote }: AttachRequest, address: string): AmqpError | undefined {
+    if (nodeTerminus(role, terms)?.capabilities?.includes("topic") === true) {
+      return refusal("amqp:not-implemented", "a peer with no broker has no topics");
+    }
     const entry = this.#entries.get(address);
     if (address.startsWith(DYNAMIC_PREFIX)) {
       if (entry === undefined) return refusal("amqp:not-found", "that dynamic address no longer exists");

@@ -19,7 +19,18 @@ import { answerFor } from "../nodes/direct-nodes.js";
 import type { LinkRequest } from "./listen-options.js";
 
 /** What the client has already decided, and so cannot be chosen when accepting. */
-const CLIENTS_CHOICE = ["name", "sndSettleMode", "rcvSettleMode", "assumeResume", "initialDeliveryCount"] as const;
+const CLIENTS_CHOICE = [
+  "name",
+  "sndSettleMode",
+  "rcvSettleMode",
+  "assumeResume",
+  "initialDeliveryCount",
+  "selector",
+  "noLocal",
+  "subjectPattern",
+  "matchProperties",
+  "browse",
+] as const;
 
 export type AcceptOptions<Options> = Omit<Options, (typeof CLIENTS_CHOICE)[number]>;
 

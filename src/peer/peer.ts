@@ -1,4 +1,7 @@
 import { type Listener, isLoopback, listenOn } from "#listener";
+import { plainTerminus } from "../client/address.js";
+import { unsupported } from "../client/dialects/dialect.js";
+import { filterOptionIn } from "../client/dialects/filters.js";
 import type { Closable } from "../client/handle.js";
 import { LinkHost, type Links, MAX_MESSAGE_BYTES, type Opening } from "../client/links.js";
 import { randomId } from "../client/random-id.js";
@@ -115,6 +118,8 @@ class PeerHandle extends LinkHost implements Peer {
     const { role, terms, handle } = opening;
     const { scheduler } = this.#runtime;
     return new Promise((resolve, reject) => {
+      const lacking = plainTerminus(opening.address) ? filterOptionIn(opening.options) : "topics and exchanges";
+      if (lacking !== undefined) throw unsupported({ title: "A listening peer" }, lacking, "that takes a broker");
       const accept = (end: SendingEnd | ReceivingEnd, answer?: Partial<LinkTerms>): void => {
         if (opening.role === "sender") new Link(scheduler, opening.handle, end as ReceivingEnd);
         else new Link(scheduler, end as SendingEnd, opening.handle);

@@ -1,0 +1,12 @@
+import type { Dialect } from "./dialect.js";
+import { jms } from "./jms.js";
+
+/** Apache Artemis. The capabilities `queue` and `topic` choose between anycast and multicast. */
+export const artemis: Dialect = {
+  ...jms,
+  name: "artemis",
+  title: "Artemis",
+  recognises: ({ product }) => typeof product === "string" && /artemis/i.test(product),
+  subjectPattern: { lacks: "put the wildcards in the topic, or use a selector on JMSType, which is the subject" },
+  management: { lacks: "it creates queues and topics on first use, or from broker.xml" },
+};

@@ -1,0 +1,99 @@
+// What a dialect has to say. Each one is a value of this shape, and nothing else in the client names a broker.
+import { AmqpError } from "../../errors/amqp-error.js";
+import type { Source } from "../../message/terminus.js";
+import type { QueueOptions } from "../management/topology.js";
+
+/** The conventions by which a broker names things. `"jms"` is for every peer that is not one of the others. */
+export type DialectName = "artemis" | "rabbitmq" | "azure-service-bus" | "jms";
+
+/** In place of something that a broker cannot do: the reason, or what to do instead. */
+export interface Lack {
+  readonly lacks: string;
+}
+
+/** How one address is written. */
+export interface Spelling {
+  /** For a sender, only the fields that a target has. */
+  readonly terminus: Omit<Source, "kind">;
+  readonly linkName?: string;
+  readonly desiredCapabilities?: readonly string[];
+  /** What the peer's open must offer, or it would take the link for something else. */
+  readonly needs?: string | undefined;
+  /** The broker finds it by the client's container id, which therefore must not be random. */
+  readonly perContainer?: boolean;
+  /** What has to be declared and bound before the link attaches. */
+  readonly backing?: Backing;
+  /** For a message that goes there through the anonymous relay. */
+  readonly annotations?: Readonly<Record<string, unknown>>;
+  /** The broker releases a message that nobody subscribes to, which for a topic is no failure. */
+  readonly releasesUnrouted?: boolean;
+}
+
+/** A queue that stands for a subscription. */
+export interface Backing {
+  readonly queue: string;
+  readonly options: QueueOptions;
+  readonly exchange: string;
+  readonly routingKey: string;
+}
+
+/** One that is shared, durable or both. Any other is the same as receiving from the topic. */
+export interface Subscription {
+  readonly topic: string;
+  readonly name: string;
+  readonly shared: boolean;
+  readonly durable: boolean;
+  readonly containerId: string;
+  /** From 1: tells apart the links that one connection has to shared subscriptions. */
+  readonly ordinal: number;
+}
+
+/** An entry of a source's filter set (section 3.5.8). */
+export interface FilterType {
+  readonly key: string;
+  readonly code: bigint;
+}
+
+export interface Dialect {
+  readonly name: DialectName;
+  /** Starts a sentence about the broker. */
+  readonly title: string;
+  readonly recognises: (peer: { readonly product: unknown; readonly host: string }) => boolean;
+  /** The hostname, in our open, that chooses a virtual host. */
+  readonly virtualHost: (name: string) => string;
+
+  readonly queue: (name: string) => Spelling;
+  readonly temporaryQueue: Spelling | Lack;
+  readonly toTopic: (topic: string) => Spelling;
+  /** `id` is random, and new for each attach. */
+  readonly fromTopic: ((topic: string, id: string) => Spelling) | Lack;
+  readonly subscription: (subscription: Subscription) => Spelling | Lack;
+  readonly toExchange: ((exchange: string, routingKey: string | undefined) => Spelling) | Lack;
+  readonly fromExchange: ((exchange: string, routingKey: string, id: string) => Spelling) | Lack;
+  /** How a durable subscription is deleted: by closing its link, or by deleting the queue that backs it. */
+  readonly unsubscribe: "close-link" | "delete-queue" | Lack;
+
+  readonly selector: FilterType | Lack;
+  readonly noLocal: FilterType | Lack;
+  readonly subjectPattern: FilterType | Lack;
+  readonly matchProperties: FilterType | "as-selector" | Lack;
+  /** What to try when the broker's answer leaves a filter out. */
+  readonly filterAdvice?: string;
+  readonly browse: true | Lack;
+
+  /** The annotations that hold a message back until a time, and what the peer must offer to honour them. */
+  readonly schedule: { readonly needs?: string; readonly at: (epochMs: number) => Record<string, unknown> } | Lack;
+  readonly transactions: true | Lack;
+  /** The address of the node that declares queues, exchanges and bindings. */
+  readonly management: string | Lack;
+}
+
+export function unsupported({ title }: Pick<Dialect, "title">, what: string, reason: string): AmqpError {
+  return new AmqpError("unsupported", `${title} does not support ${what}: ${reason}`);
+}
+
+/** The feature, or the error that says that the broker lacks it. */
+export function need<Feature>(dialect: Dialect, what: string, feature: Feature | Lack): Feature {
+  if (typeof feature !== "object" || feature === null || !("lacks" in feature)) return feature;
+  throw unsupported(dialect, what, feature.lacks);
+}

@@ -1,0 +1,18 @@
+import type { Open } from "../../engine/performatives.generated.js";
+import { artemis } from "./artemis.js";
+import { azureServiceBus } from "./azure-service-bus.js";
+import type { Dialect, DialectName } from "./dialect.js";
+import { jms } from "./jms.js";
+import { rabbitmq } from "./rabbitmq.js";
+
+/** In the order in which they are tried. The last takes any peer. */
+export const DIALECTS: Readonly<Record<DialectName, Dialect>> = {
+  artemis,
+  rabbitmq,
+  "azure-service-bus": azureServiceBus,
+  jms,
+};
+
+export function recognise({ properties }: Open, host: string): Dialect {
+  return Object.values(DIALECTS).find(({ recognises }) => recognises({ product: properties?.["product"], host }))!;
+}

@@ -1,0 +1,75 @@
+import { described, ulong } from "../../codec/values.js";
+import { invalidArgument } from "../../errors/amqp-error.js";
+import * as check from "../options.js";
+import { type Dialect, type FilterType, need } from "./dialect.js";
+
+/** Which of a node's messages a receiver gets. Opening fails if the broker does not apply one of these. */
+export interface FilterOptions {
+  /** A condition in the SQL of JMS, such as `region = 'eu' AND total > 100`. Text put into it needs its quotes doubled. */
+  readonly selector?: string | undefined;
+  /** Leaves out what this connection sent to the topic. */
+  readonly noLocal?: boolean | undefined;
+  /** Matches the subject's words, which dots divide: `*` stands for one, and `#` for any number. */
+  readonly subjectPattern?: string | undefined;
+  /** Application properties that a message must have, with these values. */
+  readonly matchProperties?: Readonly<Record<string, string | number | bigint | boolean>> | undefined;
+  /** Reads a queue's messages and leaves them on it, whatever their outcome. */
+  readonly browse?: boolean | undefined;
+}
+
+const comparable = check.rule(
+  "a string, a finite number, a bigint or a boolean",
+  (value) => ["string", "bigint", "boolean"].includes(typeof value) || Number.isFinite(value),
+);
+
+export const filterRules: check.Rules<FilterOptions> = {
+  selector: check.name,
+  noLocal: check.flag,
+  subjectPattern: check.name,
+  matchProperties: (properties, path) => {
+    check.record(properties, path);
+    const entries = Object.entries(properties as object);
+    if (entries.length === 0) throw invalidArgument(`${path} must be a plain object with at least one property`);
+    for (const [name, value] of entries) comparable(value, `${path}.${name}`);
+  },
+  browse: check.flag,
+};
+
+/** The first of these options that is in use. */
+export function filterOptionIn(options: object): string | undefined {
+  return Object.keys(filterRules).find((name) => Boolean((options as Record<string, unknown>)[name]));
+}
+
+/** The entries for a source's filter set. */
+export function filtersFor(dialect: Dialect, options: FilterOptions): Record<string, unknown> {
+  const { selector, noLocal, subjectPattern, matchProperties } = options;
+  const filters: Record<string, unknown> = {};
+  const add = ({ key, code }: FilterType, value: unknown): void => {
+    filters[key] = described(ulong(code), value);
+  };
+  const conditions = selector === undefined ? [] : [selector];
+  if (matchProperties !== undefined) {
+    const type = need(dialect, "matchProperties", dialect.matchProperties);
+    const entries = Object.entries(matchProperties);
+    if (type === "as-selector") conditions.push(...entries.map(([name, value]) => equality(name, value)));
+    else add(type, new Map(entries.map(([name, value]) => [name, literally(value)])));
+  }
+  if (conditions.length > 0) {
+    const all = conditions.length === 1 ? conditions[0] : conditions.map((one) => `(${one})`).join(" AND ");
+    add(need(dialect, "selectors", dialect.selector), all);
+  }
+  if (noLocal === true) add(need(dialect, "noLocal", dialect.noLocal), []);
+  if (subjectPattern !== undefined) add(need(dialect, "subjectPattern", dialect.subjectPattern), subjectPattern);
+  return filters;
+}
+
+/** In a property filter, a string that starts with "&" is a pattern unless that is doubled. */
+function literally(value: unknown): unknown {
+  return typeof value === "string" && value.startsWith("&") ? `&${value}` : value;
+}
+
+/** The name is quoted, because it may be a keyword or hold any character. */
+function equality(name: string, value: string | number | bigint | boolean): string {
+  const quoted = (text: string, quote: string): string => quote + text.replaceAll(quote, quote + quote) + quote;
+  return `${quoted(name, '"')} = ${typeof value === "string" ? quoted(value, "'") : String(value).toUpperCase()}`;
+}

@@ -1,0 +1,63 @@
+// The conventions of the AMQP JMS mapping, which Qpid's brokers, IBM MQ and most others follow.
+import { byte, described, long, ulong } from "../../codec/values.js";
+import { invalidArgument } from "../../errors/amqp-error.js";
+import type { Dialect, Lack, Spelling, Subscription } from "./dialect.js";
+
+const APACHE_FILTERS = 0x0000468c_00000000n;
+const DELETE_ON_CLOSE = described(ulong(0x2bn), []);
+const NO_EXCHANGES: Lack = { lacks: "use { queue } or { topic }, or a string in its own syntax" };
+
+function subscription({ topic, name, shared, durable, ordinal }: Subscription): Spelling {
+  if (name.includes("|")) throw invalidArgument('A subscription\'s name cannot hold "|", which ends it on this broker');
+  const lifetime = durable ? ({ durable: "unsettled-state", expiryPolicy: "never" } as const) : {};
+  const terminus = { ...fromTopic(topic).terminus, ...lifetime };
+  if (!shared) return { terminus, linkName: name, perContainer: true };
+  // Without "global", each container id would have a subscription of its own.
+  const capabilities = ["shared", "global"];
+  return {
+    terminus: { ...terminus, capabilities: ["topic", ...capabilities] },
+    linkName: durable ? `${name}|global${ordinal === 1 ? "" : ordinal}` : `${name}|global-volatile${ordinal}`,
+    desiredCapabilities: capabilities,
+    needs: "SHARED-SUBS",
+  };
+}
+
+function fromTopic(address: string): Spelling {
+  return { terminus: { address, capabilities: ["topic"], distributionMode: "copy", expiryPolicy: "link-detach" } };
+}
+
+export const jms: Dialect = {
+  name: "jms",
+  title: "The peer",
+  recognises: () => true,
+  virtualHost: (name) => name,
+
+  queue: (address) => ({ terminus: { address, capabilities: ["queue"] }, annotations: { "x-opt-jms-dest": byte(0) } }),
+  temporaryQueue: {
+    terminus: {
+      dynamic: true,
+      capabilities: ["temporary-queue"],
+      expiryPolicy: "link-detach",
+      dynamicNodeProperties: { "lifetime-policy": DELETE_ON_CLOSE },
+    },
+  },
+  toTopic: (address) => ({
+    terminus: { address, capabilities: ["topic"] },
+    annotations: { "x-opt-jms-dest": byte(1) },
+  }),
+  fromTopic,
+  subscription,
+  toExchange: NO_EXCHANGES,
+  fromExchange: NO_EXCHANGES,
+  unsubscribe: "close-link",
+
+  selector: { key: "jms-selector", code: APACHE_FILTERS + 4n },
+  noLocal: { key: "no-local", code: APACHE_FILTERS + 3n },
+  subjectPattern: { key: "subject-pattern", code: APACHE_FILTERS + 1n },
+  matchProperties: "as-selector",
+  browse: true,
+
+  schedule: { needs: "DELAYED_DELIVERY", at: (epochMs) => ({ "x-opt-delivery-time": long(epochMs) }) },
+  transactions: true,
+  management: { lacks: "use its own tools to declare what it does not create on first use" },
+};

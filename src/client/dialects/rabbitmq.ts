@@ -1,0 +1,63 @@
+import type { Backing, Dialect, Spelling, Subscription } from "./dialect.js";
+
+/** Topics are routing keys on this exchange, as they are for RabbitMQ's MQTT and STOMP clients. */
+const TOPICS = "amq.topic";
+
+function queue(name: string): Spelling {
+  return { terminus: { address: `/queues/${encodeURIComponent(name)}` } };
+}
+
+function toExchange(exchange: string, routingKey: string | undefined): Spelling {
+  const key = routingKey ? `/${encodeURIComponent(routingKey)}` : "";
+  return { terminus: { address: `/exchanges/${encodeURIComponent(exchange)}${key}` } };
+}
+
+function backedBy(backing: Backing): Spelling {
+  return { ...queue(backing.queue), backing };
+}
+
+function fromExchange(exchange: string, routingKey: string, id: string): Spelling {
+  const options = { durable: false, exclusive: true, autoDelete: true };
+  return backedBy({ queue: `linkwire.${id}`, options, exchange, routingKey });
+}
+
+function subscription({ topic, name, shared, durable, containerId }: Subscription): Spelling {
+  // Escaping the separator keeps two subscriptions from ever having one queue.
+  const parts = [topic, name, ...(shared ? [] : [containerId])].map((part) => part.replace(/[\\:]/g, "\\$&"));
+  const backing = {
+    queue: parts.join(":") + (durable ? "" : "::volatile"),
+    // RabbitMQ is phasing out queues that are neither durable nor exclusive.
+    options: { durable: true, autoDelete: !durable, arguments: shared ? {} : { "x-single-active-consumer": true } },
+    exchange: TOPICS,
+    routingKey: topic,
+  };
+  return { ...backedBy(backing), perContainer: !shared };
+}
+
+/** RabbitMQ 4, with the second version of its addresses. */
+export const rabbitmq: Dialect = {
+  name: "rabbitmq",
+  title: "RabbitMQ",
+  recognises: ({ product }) => product === "RabbitMQ",
+  virtualHost: (name) => `vhost:${name}`,
+
+  queue,
+  temporaryQueue: { terminus: { dynamic: true, capabilities: ["temporary-queue"], expiryPolicy: "link-detach" } },
+  toTopic: (topic) => ({ ...toExchange(TOPICS, topic), releasesUnrouted: true }),
+  fromTopic: (topic, id) => fromExchange(TOPICS, topic, id),
+  subscription,
+  toExchange,
+  fromExchange,
+  unsubscribe: "delete-queue",
+
+  selector: { key: "sql-filter", code: 0x120n },
+  noLocal: { lacks: "mark your own messages with a property, and skip them" },
+  subjectPattern: { lacks: "put the wildcards in the topic or the routing key" },
+  matchProperties: { key: "application-properties-filter", code: 0x174n },
+  filterAdvice: "It filters only on streams: for other queues, route with bindings",
+  browse: { lacks: "reading a queue takes its messages. A stream can be read again" },
+
+  schedule: { lacks: "use a queue with a time to live and a dead-letter exchange" },
+  transactions: { lacks: "it has none over AMQP 1.0" },
+  management: "/management",
+};
