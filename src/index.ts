@@ -1,5 +1,6 @@
 // The `linkwire` entry point. Everything but `listen` works in a browser too.
 export type { Address } from "./client/address.js";
+export type { AzureCredential, AzureToken } from "./client/azure/tokens.js";
 export type { ConnectOptions, ReconnectOptions } from "./client/connect-options.js";
 export { connect, type Connection, type PeerInfo } from "./client/connection.js";
 export type { ConsumeOptions, DeliveryHandler } from "./client/consume.js";

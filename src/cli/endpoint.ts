@@ -1,6 +1,7 @@
 // How a command reaches the other side: by connecting to its URL, or by listening there.
 import { readFileSync } from "node:fs";
 import { type Command, InvalidArgumentError, Option } from "commander";
+import { isConnectionString, parseConnectionString } from "../client/azure/connection-string.js";
 import { messageOf } from "../errors/amqp-error.js";
 import { AmqpError, type Connection, connect, type Guarantee, listen, type Logger, type Peer } from "../index.js";
 import { isLoopback } from "../transport/origin-policy.js";
@@ -65,6 +66,11 @@ export function addEndpointOptions(command: Command): Command {
 /** Connects or listens. The caller closes the result. */
 export async function openEndpoint(url: string, flags: EndpointFlags, context: Context): Promise<Connection | Peer> {
   try {
+    if (isConnectionString(url)) {
+      if (flags.listen) throw new UsageError("--listen needs a URL, not a connection string.");
+      const { endpoint } = parseConnectionString(url);
+      return await connectTo(url, { endpoint, username: undefined, password: undefined }, flags, context);
+    }
     const parsed = parseUrl(url);
     // A password that was exported for another server must not go to a URL that names no user.
     const password = parsed.password ?? (parsed.username && process.env["LINKWIRE_PASSWORD"]);

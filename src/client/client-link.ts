@@ -8,6 +8,7 @@ import { STREAM_CAPABILITY, nodeTerminus } from "../link/attach.js";
 import { Link } from "../link/link.js";
 import { task } from "../link/scheduler.js";
 import { isSpelt } from "./address.js";
+import { type Claims, isLapse } from "./azure/claims.js";
 import { Backoff } from "./backoff.js";
 import type { Counterpart } from "./dialects/counterpart.js";
 import { objectionTo, objectionToSource, redirected, termsOf } from "./link-answers.js";
@@ -36,6 +37,7 @@ export class ClientLink implements LinkOwner, Tenant {
   /** Set until the link has attached for the first time. */
   #opened: Deferred<void> | undefined = deferred();
   #cancelTimer: () => void = ignore;
+  #releaseToken: () => void = ignore;
   #attachedAt = Infinity;
   #redirects = 0;
   /** The network connection whose peer the terms are spelt for. */
@@ -101,6 +103,9 @@ export class ClientLink implements LinkOwner, Tenant {
   onDetached({ scope, byPeer, error: cause }: Detachment): void {
     const wire = this.#wire;
     const error = cause ?? new AmqpError("link-detached", "The peer detached the link", { retryable: true });
+    // Once it had been let in, a fresh token may cure what would otherwise be final.
+    const lapsed = this.#uplink.last.claims !== undefined && this.#attachedAt !== Infinity && isLapse(error);
+    this.#releaseToken();
     this.#cancelTimer();
     if (performance.now() - this.#attachedAt > STABLE_MS) this.#backoff?.reset();
     this.#attachedAt = Infinity;
@@ -108,15 +113,12 @@ export class ClientLink implements LinkOwner, Tenant {
     if (scope === "link" && cause === undefined && (!byPeer || wire.incomplete)) return this.#attachAgain();
     if (error.condition === "amqp:link:redirect") return this.#redirect(error);
     if (this.#opened !== undefined) return this.onFailed(scope === "link" ? this.#refusal(error) : error);
-    const delayMs = error.retryable ? this.#backoff?.nextDelayMs() : undefined;
-    if (delayMs === undefined) return this.onFailed(error);
-    this.#uplink.runtime.logger?.warn({ err: error, address: this.#opening.handle.address, delayMs }, "re-attaching");
-    this.#opening.handle.onRecovering(error);
-    this.#cancelTimer = onTimeout(delayMs, () => this.#attach());
+    this.#recover(lapsed ? amend(error, { retryable: true }) : error);
   }
 
   onClosed(error: AmqpError | undefined): void {
     this.#cancelTimer();
+    this.#releaseToken();
     this.#uplink.tenants.delete(this);
     if (this.#ownsSlot) this.#slot.end();
     const closedHere = this.#wire.leaving;
@@ -128,11 +130,13 @@ export class ClientLink implements LinkOwner, Tenant {
     );
   }
 
-  #attach(): void {
+  /** `claims` are those that must grant a token first. */
+  #attach(claims = this.#uplink.current?.claims ?? null): void {
     if (this.#wire.attachment !== undefined || this.#wire.leaving) return;
     this.#cancelTimer();
     try {
       this.#plan();
+      if (claims !== null) return this.#claimToken(claims);
       this.#wire.remote = this.#uplink.last.remote;
       this.#slot.session()?.handles.attach(this.#wire);
     } catch (error) {
@@ -153,6 +157,22 @@ export class ClientLink implements LinkOwner, Tenant {
   #refusal(error: AmqpError): AmqpError {
     const lacking = error.condition === "amqp:not-implemented" && isSpelt(this.#opening.address);
     return amend(error, {}, lacking ? "unsupported" : "link-refused");
+  }
+
+  #recover(error: AmqpError): void {
+    const delayMs = error.retryable ? this.#backoff?.nextDelayMs() : undefined;
+    if (delayMs === undefined) return this.onFailed(error);
+    this.#uplink.runtime.logger?.warn({ err: error, address: this.#opening.handle.address, delayMs }, "re-attaching");
+    this.#opening.handle.onRecovering(error);
+    this.#cancelTimer = onTimeout(delayMs, () => this.#attach());
+  }
+
+  #claimToken(claims: Claims): void {
+    this.#releaseToken();
+    this.#releaseToken = claims.hold(nodeTerminus(this.#wire.role, this.#wire.terms)?.address, {
+      onGranted: () => this.#attach(null),
+      onDenied: (error) => (this.#opened === undefined ? this.#recover(error) : this.onFailed(error)),
+    });
   }
 
   /** The link detached itself, to exchange whole unsettled maps or to move to a session of its own. */

@@ -1,5 +1,6 @@
 import { CLIENT_MECHANISMS, type Credentials } from "../sasl/client.js";
 import { CLIENT_TLS_KEYS, type ClientTlsOptions } from "../transport/tls-options.js";
+import { type AzureCredential, credentialRule } from "./azure/tokens.js";
 import type { DialectName } from "./dialects/dialect.js";
 import { DIALECTS } from "./dialects/dialects.js";
 import * as check from "./options.js";
@@ -22,6 +23,8 @@ export interface ReconnectOptions {
 export interface ConnectOptions extends WireOptions, Credentials {
   /** Called before every attempt, so that a token or password can change. Overrides the URL and the other options. */
   readonly credentials?: ((options: Required<WaitOptions>) => Credentials | Promise<Credentials>) | undefined;
+  /** Logs in to Azure Service Bus with Entra ID tokens, which are put for each link and renewed. */
+  readonly azureCredential?: AzureCredential | undefined;
   /** The SASL mechanisms that may be used, best first. With `false` there is no SASL at all. */
   readonly sasl?: readonly string[] | false | undefined;
   /** The virtual host to ask for. The URL's host by default. */
@@ -42,6 +45,7 @@ export const checkConnectOptions = check.shape<ConnectOptions>({
   ...wireRules,
   ...credentialRules,
   credentials: check.callback,
+  azureCredential: credentialRule,
   sasl: check.or(false, check.listOf(check.oneOf(...CLIENT_MECHANISMS))),
   hostname: check.text,
   dialect: check.oneOf(...Object.keys(DIALECTS)),

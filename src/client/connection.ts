@@ -37,7 +37,8 @@ export interface Connection extends Links, Closable {
 }
 
 /**
- * Connects to a broker or a listening peer. With several URLs it uses the first that answers, and fails over.
+ * Connects to a broker or a listening peer. With several URLs it uses the first that answers, and fails over. An Azure
+ * Service Bus connection string can take the place of a URL.
  *
  * @example
  * await using connection = await connect("amqp://localhost:5672");

@@ -3,6 +3,8 @@ import { peerLacksSasl } from "../engine/handshake.js";
 import { AmqpError, amend, invalidArgument, messageOf } from "../errors/amqp-error.js";
 import { type Credentials, logIn } from "../sasl/client.js";
 import { formatUrl } from "../transport/url.js";
+import { Claims } from "./azure/claims.js";
+import { audienceOf } from "./azure/namespace.js";
 import { type ConnectOptions, checkCredentials } from "./connect-options.js";
 import { randomId } from "./random-id.js";
 import type { Runtime } from "./runtime.js";
@@ -17,6 +19,8 @@ const MAX_REDIRECTS = 5;
 export interface Established {
   readonly wire: Wire;
   readonly server: Server;
+  /** Set where each link needs a token. */
+  readonly claims?: Claims | undefined;
 }
 
 /** Opens network connections for one client. */
@@ -29,7 +33,7 @@ export class Dialer {
   constructor(runtime: Runtime, urls: string | readonly string[], options: ConnectOptions) {
     this.#runtime = runtime;
     this.#options = options;
-    this.#servers = new Servers(urls);
+    this.#servers = new Servers(urls, options);
     this.containerId = options.containerId ?? randomId();
     const plain = this.#servers.given.find(({ endpoint }) => !isSecure(endpoint));
     if (options.tls !== undefined && plain !== undefined) {
@@ -63,7 +67,9 @@ export class Dialer {
 
   async #follow(server: Server, signal: AbortSignal, redirects: number): Promise<Established> {
     try {
-      return { wire: await this.#attempt(server, signal), server };
+      // A credential can take longer than a handshake may. It is asked first, and its token is kept.
+      await server.azure?.tokens(audienceOf(server.azure), signal);
+      return await this.#attempt(server, signal);
     } catch (error) {
       const next = redirects < MAX_REDIRECTS ? redirectOf(server, error as AmqpError) : undefined;
       if (next === undefined) throw error;
@@ -71,7 +77,7 @@ export class Dialer {
     }
   }
 
-  async #attempt(server: Server, outer: AbortSignal): Promise<Wire> {
+  async #attempt(server: Server, outer: AbortSignal): Promise<Established> {
     const { handshakeTimeoutMs = HANDSHAKE_TIMEOUT_MS, sasl } = this.#options;
     const attempt = new AbortController();
     const { signal } = attempt;
@@ -111,7 +117,7 @@ export class Dialer {
   }
 
   /** Without credentials, there is no SASL. */
-  async #open(server: Server, credentials: Credentials | undefined, signal: AbortSignal): Promise<Wire> {
+  async #open(server: Server, credentials: Credentials | undefined, signal: AbortSignal): Promise<Established> {
     const { tls, sasl } = this.#options;
     const hostname = server.hostname ?? this.#options.hostname ?? server.endpoint.host;
     const transport = await dial(server.endpoint, { tls, signal });
@@ -128,7 +134,9 @@ export class Dialer {
       // A server has to send an open before it can refuse, and may say that a close follows.
       if (wire.engine.remote!.properties?.["amqp:connection-establishment-failed"] === true) await wire.gone;
       if (wire.error !== undefined) throw wire.error;
-      return wire;
+      const claims = server.azure && new Claims(this.#runtime, wire, server.azure);
+      if (claims !== undefined) await claims.logIn(signal);
+      return { wire, server, claims };
     } catch (error) {
       if (!wire.engine.closed) wire.destroy(error as AmqpError);
       throw error;

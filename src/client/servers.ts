@@ -1,6 +1,8 @@
 import type { Open } from "../engine/performatives.generated.js";
 import { type AmqpError, invalidArgument } from "../errors/amqp-error.js";
 import { type Endpoint, formatUrl, parseUrl } from "../transport/url.js";
+import { type Namespace, namespaceOf } from "./azure/namespace.js";
+import type { ConnectOptions } from "./connect-options.js";
 import { isObject } from "./options.js";
 
 /** One place to connect to. */
@@ -10,6 +12,8 @@ export interface Server {
   readonly password: string | undefined;
   /** The virtual host that a redirect or a failover list named. */
   readonly hostname?: string | undefined;
+  /** Set for Azure Service Bus, when tokens take the place of a login. */
+  readonly azure?: Namespace | undefined;
 }
 
 const MAX_ANNOUNCED = 32;
@@ -24,10 +28,10 @@ export class Servers {
   #announced: Server[] = [];
   #lastUsed: string | undefined = undefined;
 
-  constructor(urls: string | readonly string[]) {
+  constructor(urls: string | readonly string[], options: ConnectOptions) {
     const list: readonly unknown[] = Array.isArray(urls) ? urls : [urls];
     if (list.length === 0) throw invalidArgument("connect needs at least one URL");
-    this.given = list.map(parseUrl);
+    this.given = list.map((url) => serverAt(url as string, options));
   }
 
   /** Every server. The one that we just lost comes last, as the least likely to be up. */
@@ -48,6 +52,11 @@ export class Servers {
 
 function keyOf({ endpoint }: Server): string {
   return `${formatUrl({ ...endpoint, path: "" })} ${endpoint.path}`;
+}
+
+function serverAt(url: string, options: ConnectOptions): Server {
+  const azure = namespaceOf(url, options);
+  return azure ? { endpoint: azure.endpoint, username: undefined, password: undefined, azure } : parseUrl(url);
 }
 
 /** Where the peer sent us, if that is what the error says. */

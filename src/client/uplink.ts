@@ -1,6 +1,7 @@
-import { AmqpError } from "../errors/amqp-error.js";
+import { AmqpError, amend } from "../errors/amqp-error.js";
 import type { Remote } from "../link/remote.js";
 import { formatUrl } from "../transport/url.js";
+import { isLapse } from "./azure/claims.js";
 import { Backoff } from "./backoff.js";
 import type { ConnectOptions, ReconnectOptions } from "./connect-options.js";
 import { Dialer, type Established } from "./dialer.js";
@@ -87,7 +88,9 @@ export class Uplink {
   #onClose(server: Server, error: AmqpError | undefined): void {
     if (error === undefined) return this.#end(new AmqpError("closed", "The connection is closed"));
     if (this.reconnect === undefined || this.#dialing.signal.aborted) return this.#end(error);
-    this.#retry(error, redirectOf(server, error))
+    // The next connection starts with a fresh token, and the answer to that is final.
+    const lapsed = server.azure !== undefined && isLapse(error);
+    this.#retry(lapsed ? amend(error, { retryable: true }) : error, redirectOf(server, error))
       .then((established) => this.#use(established))
       .catch((failure: AmqpError) => this.#end(failure));
   }

@@ -32,7 +32,7 @@ export class Counterpart {
   /** That of the peer that is connected, or was last. */
   get dialect(): Dialect {
     const { wire, server } = this.#uplink.last;
-    return this.#named ?? recognise(wire.engine.remote!, server.endpoint.host);
+    return this.#named ?? server.azure?.dialect ?? recognise(wire.engine.remote!, server.endpoint.host);
   }
 
   offers(capability: string): boolean {

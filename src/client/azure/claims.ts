@@ -1,0 +1,146 @@
+// Claims-based security: the login is anonymous, and each link needs a live token for its address.
+import { type AmqpError, amend } from "../../errors/amqp-error.js";
+import { Backoff } from "../backoff.js";
+import type { Runtime } from "../runtime.js";
+import { sleep, throwIfAborted, unlessAborted } from "../waiting.js";
+import type { Wire } from "../wire.js";
+import { CbsNode } from "./cbs-node.js";
+import { type Namespace, audienceOf } from "./namespace.js";
+
+/** A link that needs a token. Once the network connection has ended, it hears nothing more. */
+export interface Claimant {
+  onGranted(): void;
+  /** Its first token could not be put, or a later one was refused for good. */
+  onDenied(error: AmqpError): void;
+}
+
+/** The links that have a token for one audience. */
+interface Lease {
+  readonly holders: Set<Claimant>;
+  readonly ended: AbortController;
+}
+
+const RENEWAL_RETRIES = { minDelayMs: 1000, maxDelayMs: 30_000 };
+/** Tokens expire by the calendar, while timers stand still in a suspended machine and overflow after 24 days. */
+const CLOCK_CHECK_MS = 60_000;
+
+/** Whether this is how the service ends a link or connection whose token has run out. */
+export function isLapse({ condition }: AmqpError): boolean {
+  return condition === "amqp:unauthorized-access" || condition === "com.microsoft:auth-failed";
+}
+
+/** The tokens of one network connection. */
+export class Claims {
+  readonly #runtime: Runtime;
+  readonly #wire: Wire;
+  readonly #namespace: Namespace;
+  readonly #gone = new AbortController();
+  readonly #leases = new Map<string, Lease>();
+  readonly #underway = new Map<string, Promise<number>>();
+  #node: CbsNode | undefined = undefined;
+
+  constructor(runtime: Runtime, wire: Wire, namespace: Namespace) {
+    this.#runtime = runtime;
+    this.#wire = wire;
+    this.#namespace = namespace;
+    void wire.gone.then(() => {
+      this.#gone.abort();
+      for (const { ended } of this.#leases.values()) ended.abort();
+    });
+  }
+
+  /** Puts the first token, without which the service drops a connection after 20 s. */
+  async logIn(signal: AbortSignal): Promise<void> {
+    try {
+      await unlessAborted(this.#put(audienceOf(this.#namespace)), signal);
+    } catch (thrown) {
+      const cause = thrown as AmqpError;
+      const { advice } = this.#namespace;
+      const error = amend(cause, {}, cause.code.startsWith("link-") ? "connection-failed" : cause.code);
+      if (advice !== undefined && isLapse(error)) error.message += `. ${advice}`;
+      throw error;
+    }
+  }
+
+  /** Puts a token for a link's address, and renews it until the returned function is called. */
+  hold(address: string | undefined, claimant: Claimant): () => void {
+    const audience = audienceOf(this.#namespace, address);
+    let held = true;
+    const wanted = (): boolean => held && !this.#wire.engine.closed;
+    // Even if another link has a token: this one may be back because the service no longer honours that.
+    this.#put(audience).then(
+      (renewAt) => {
+        if (!wanted()) return;
+        this.#leaseFor(audience, renewAt).holders.add(claimant);
+        claimant.onGranted();
+      },
+      (error: AmqpError) => wanted() && claimant.onDenied(error),
+    );
+    return () => {
+      held = false;
+      const lease = this.#leases.get(audience);
+      if (lease?.holders.delete(claimant) === true && lease.holders.size === 0) this.#end(audience, lease);
+    };
+  }
+
+  #leaseFor(audience: string, renewAt: number): Lease {
+    let lease = this.#leases.get(audience);
+    if (lease === undefined) {
+      this.#leases.set(audience, (lease = { holders: new Set(), ended: new AbortController() }));
+      if (renewAt !== Infinity) void this.#keep(audience, lease, renewAt);
+    }
+    return lease;
+  }
+
+  #end(audience: string, lease: Lease): void {
+    lease.ended.abort();
+    this.#leases.delete(audience);
+  }
+
+  async #keep(audience: string, lease: Lease, renewAt: number): Promise<void> {
+    const { signal } = lease.ended;
+    const over = (): boolean => signal.aborted || this.#wire.engine.closed;
+    const backoff = new Backoff(RENEWAL_RETRIES);
+    for (let due = renewAt; ;) {
+      while (!over() && Date.now() < due) await sleep(Math.min(due - Date.now(), CLOCK_CHECK_MS), signal);
+      if (over()) return;
+      try {
+        due = await this.#put(audience);
+        backoff.reset();
+      } catch (thrown) {
+        if (over()) return;
+        const error = thrown as AmqpError;
+        if (!error.retryable) {
+          this.#end(audience, lease);
+          return lease.holders.forEach((holder) => holder.onDenied(error));
+        }
+        const delayMs = backoff.nextDelayMs()!;
+        due = Date.now() + delayMs;
+        this.#runtime.logger?.warn({ err: error, audience, delayMs }, "could not renew a token");
+      }
+    }
+  }
+
+  /** Resolves with the time to renew. Those who ask at the same moment share one request. */
+  #put(audience: string): Promise<number> {
+    let request = this.#underway.get(audience);
+    if (request === undefined) {
+      request = this.#request(audience).finally(() => this.#underway.delete(audience));
+      this.#underway.set(audience, request);
+    }
+    return request;
+  }
+
+  async #request(audience: string): Promise<number> {
+    const token = await this.#namespace.tokens(audience, this.#gone.signal);
+    if (this.#wire.error !== undefined) throw this.#wire.error;
+    throwIfAborted(this.#gone.signal);
+    // The service detaches links that have been idle for ten minutes.
+    if (this.#node === undefined || this.#node.failure !== undefined) {
+      this.#node = new CbsNode(this.#runtime, this.#wire.engine.begin());
+    }
+    await this.#node.put(audience, token);
+    this.#runtime.logger?.debug({ audience }, "put a token");
+    return token.renewAt;
+  }
+}

@@ -1,0 +1,114 @@
+import { AmqpError, invalidArgument, messageOf } from "../../errors/amqp-error.js";
+import { hmac } from "../../sasl/scram-keys.js";
+import { toBase64, toBytes } from "../../sasl/text.js";
+import * as check from "../options.js";
+import { onAbort, onTimeout, unlessAborted } from "../waiting.js";
+import type { AccessKey } from "./connection-string.js";
+
+/** A Microsoft Entra ID access token. */
+export interface AzureToken {
+  readonly token: string;
+  /** When it expires, in milliseconds since 1970. */
+  readonly expiresOnTimestamp: number;
+}
+
+type GetToken = (
+  scope: string,
+  options: { abortSignal: AbortSignal },
+) => AzureToken | null | Promise<AzureToken | null>;
+
+/**
+ * Gives Entra ID tokens for Azure Service Bus: a credential from `@azure/identity`, or a function like its `getToken`.
+ *
+ * @example
+ * await connect("amqps://contoso.servicebus.windows.net", { azureCredential: new DefaultAzureCredential() });
+ */
+export type AzureCredential = GetToken | { readonly getToken: GetToken };
+
+/** A token as the `$cbs` node takes it. */
+export interface Token {
+  readonly type: string;
+  readonly text: string;
+  /** When to replace it, as `Date.now()` counts. */
+  readonly renewAt: number;
+}
+
+export type TokenSource = (audience: string, signal: AbortSignal) => Promise<Token>;
+
+const SIGNATURE_TYPE = "servicebus.windows.net:sastoken";
+const SIGNATURE_LIFE_MS = 3_600_000;
+const SCOPE = "https://servicebus.azure.net//.default";
+/** A credential may try several ways in turn, and some of them start a program. */
+const CREDENTIAL_TIMEOUT_MS = 60_000;
+const MIN_RENEWAL_MS = 1000;
+
+export const credentialRule = check.rule(
+  "a credential from @azure/identity, or a function",
+  (value) => typeof value === "function" || (check.isObject(value) && typeof value["getToken"] === "function"),
+);
+
+/** A quarter of the life is left for retries. A credential that answers from its cache is asked again ever sooner. */
+function renewalTime(expiresAt: number): number {
+  const now = Date.now();
+  return now + Math.max(MIN_RENEWAL_MS, (expiresAt - now) * 0.75);
+}
+
+export function signedWith({ name, secret }: AccessKey): TokenSource {
+  return async (audience) => {
+    const expiresAt = Date.now() + SIGNATURE_LIFE_MS;
+    const expiry = Math.floor(expiresAt / 1000);
+    const resource = encodeURIComponent(audience);
+    // The key looks like base64, but its text is what signs.
+    const signature = encodeURIComponent(toBase64(await hmac(toBytes(secret), `${resource}\n${expiry}`)));
+    const text = `SharedAccessSignature sr=${resource}&sig=${signature}&se=${expiry}&skn=${encodeURIComponent(name)}`;
+    return { type: SIGNATURE_TYPE, text, renewAt: renewalTime(expiresAt) };
+  };
+}
+
+export function presigned(text: string): TokenSource {
+  return () => Promise.resolve({ type: SIGNATURE_TYPE, text, renewAt: Infinity });
+}
+
+/** One token serves every audience, so the credential is asked only when that is due for renewal. */
+export function issuedBy(credential: AzureCredential): TokenSource {
+  let latest: Token | undefined;
+  let fetching: Promise<Token> | undefined;
+  return async (_audience, signal) => {
+    if (latest !== undefined && Date.now() < latest.renewAt) return latest;
+    fetching ??= ask(credential, signal).finally(() => (fetching = undefined));
+    return (latest = await fetching);
+  };
+}
+
+async function ask(credential: AzureCredential, signal: AbortSignal): Promise<Token> {
+  const patience = new AbortController();
+  const abortSignal = patience.signal;
+  const stopListening = onAbort(signal, () => patience.abort(signal.reason));
+  const cancelTimer = onTimeout(CREDENTIAL_TIMEOUT_MS, () => patience.abort(`it took ${CREDENTIAL_TIMEOUT_MS} ms`));
+  let answer: AzureToken | null;
+  try {
+    const getToken = typeof credential === "function" ? credential : credential.getToken.bind(credential);
+    answer = await unlessAborted(Promise.resolve(getToken(SCOPE, { abortSignal })), abortSignal);
+  } catch (cause) {
+    throw noToken(messageOf(cause), cause);
+  } finally {
+    stopListening();
+    cancelTimer();
+  }
+  return tokenFrom(answer);
+}
+
+function tokenFrom(answer: AzureToken | null): Token {
+  if (answer === null) throw noToken("it returned null");
+  if (!check.isObject(answer) || typeof answer.token !== "string" || !Number.isFinite(answer.expiresOnTimestamp)) {
+    throw invalidArgument("azureCredential must give { token, expiresOnTimestamp }");
+  }
+  if (answer.expiresOnTimestamp <= Date.now()) {
+    throw noToken("its expiresOnTimestamp, read as milliseconds since 1970, is in the past");
+  }
+  return { type: "jwt", text: answer.token, renewAt: renewalTime(answer.expiresOnTimestamp) };
+}
+
+function noToken(reason: string, cause?: unknown): AmqpError {
+  return new AmqpError("connection-failed", `azureCredential gave no token: ${reason}`, { cause, retryable: true });
+}

@@ -1,0 +1,106 @@
+// The queues of the Service Bus stand-in: peek-lock, delivery counts, scheduling and dead letters.
+import { randomBytes } from "node:crypto";
+import rhea from "rhea";
+
+const MAX_DELIVERY_COUNT = 10;
+const LOCK_MS = 60_000;
+const SETTLED = 1;
+
+export class Queue {
+  /** What is waiting, oldest first. */
+  ready = [];
+  deferred = [];
+  locked = new Map();
+  consumers = new Set();
+  deadLetters;
+  #sequence = 0;
+  #timers = new Set();
+
+  constructor(isDeadLetterQueue = false) {
+    this.deadLetters = isDeadLetterQueue ? this : new Queue(true);
+  }
+
+  add(message) {
+    const entry = { message, sequence: ++this.#sequence, enqueued: new Date(), count: 0 };
+    const delayMs = message.message_annotations?.["x-opt-scheduled-enqueue-time"] - Date.now();
+    if (delayMs > 0) this.#timers.add(setTimeout(() => this.#offer(entry), delayMs));
+    else this.#offer(entry);
+  }
+
+  pump() {
+    for (const link of this.consumers) {
+      // rhea counts credit down only when it writes, so what it has queued is counted here.
+      while (this.ready.length > 0 && link.is_open() && (link.sent ?? 0) < link.delivery_count + link.credit) {
+        link.sent = (link.sent ?? 0) + 1;
+        this.#deliver(link, this.ready.shift());
+      }
+    }
+  }
+
+  /** Acts on a consumer's outcome, and answers as the service does in settle mode second. */
+  settle(delivery, kind) {
+    const entry = this.locked.get(delivery);
+    const state = delivery.remote_state;
+    const answer = (outcome, fields = {}) => {
+      if (!delivery.remote_settled) delivery.update(true, rhea.message[outcome](fields).described());
+    };
+    if (entry === undefined) {
+      return answer("rejected", {
+        error: { condition: "com.microsoft:message-lock-lost", description: "lock expired" },
+      });
+    }
+    this.locked.delete(delivery);
+    answer(kind);
+    if (kind === "released") this.#offer(entry);
+    else if (kind === "modified" && state.undeliverable_here) this.deferred.push(entry);
+    else if (kind === "modified") this.#abandon(entry);
+    else if (kind === "rejected") {
+      // Only the service's own condition is known to carry a reason along.
+      this.#deadLetter(entry, state.error?.condition === "com.microsoft:dead-letter" ? state.error.info : {});
+    }
+  }
+
+  /** Lets the locks of one link, or all, run out now. */
+  expireLocks(link?) {
+    for (const [delivery, entry] of [...this.locked]) {
+      if (link !== undefined && delivery.link !== link) continue;
+      this.locked.delete(delivery);
+      this.#abandon(entry);
+    }
+  }
+
+  stop() {
+    this.#timers.forEach((timer) => clearTimeout(timer));
+  }
+
+  #offer(entry) {
+    this.ready.push(entry);
+    this.ready.sort((one, other) => one.sequence - other.sequence);
+    this.pump();
+  }
+
+  #abandon(entry) {
+    if (++entry.count < MAX_DELIVERY_COUNT) this.#offer(entry);
+    else this.#deadLetter(entry, { DeadLetterReason: "MaxDeliveryCountExceeded" });
+  }
+
+  #deadLetter({ message }, reasons) {
+    this.deadLetters.add({ ...message, application_properties: { ...message.application_properties, ...reasons } });
+  }
+
+  #deliver(link, entry) {
+    const { message, sequence, enqueued, count } = entry;
+    const annotations = {
+      ...message.message_annotations,
+      "x-opt-sequence-number": rhea.types.wrap_long(sequence),
+      "x-opt-enqueued-time": enqueued,
+      "x-opt-locked-until": new Date(Date.now() + LOCK_MS),
+    };
+    // The tag is the lock token.
+    const delivery = link.send(
+      { ...message, delivery_count: count, message_annotations: annotations },
+      randomBytes(16),
+    );
+    if (link.local.attach.snd_settle_mode !== SETTLED) this.locked.set(delivery, entry);
+  }
+}
