@@ -150,6 +150,7 @@ export class ClientLink implements LinkOwner, Tenant {
     const { role, address, options, handle } = this.#opening;
     const { terms } = this.#counterpart.plan(role, address, options, this.#wire.terms);
     this.#plannedFor = current;
+    if (this.#wire instanceof IncomingLink) this.#wire.spellRejection = this.#counterpart.dialect.rejection;
     handle.onAsking((this.#wire.terms = terms));
   }
 

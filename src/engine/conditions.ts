@@ -14,6 +14,7 @@ const TRANSIENT = new Set([
   "amqp:internal-error",
   "amqp:resource-limit-exceeded",
   "amqp:transaction:timeout",
+  "com.microsoft:operation-cancelled",
   "com.microsoft:server-busy",
   "com.microsoft:timeout",
 ]);

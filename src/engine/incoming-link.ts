@@ -1,4 +1,4 @@
-import { AmqpError } from "../errors/amqp-error.js";
+import { AmqpError, type ErrorCondition, amend } from "../errors/amqp-error.js";
 import { Assembly } from "../link/assembly.js";
 import { Chain } from "../link/chain.js";
 import { Chunks } from "../link/chunks.js";
@@ -8,7 +8,7 @@ import { type DeliveryState, RELEASED } from "../message/delivery-state.js";
 import { byteOffset } from "../message/sections.js";
 import { Arrival, type ArrivalOwner, tagText } from "./arrival.js";
 import type { Attachment, Detachment } from "./attachment.js";
-import { conditionOf, violation } from "./conditions.js";
+import { conditionOf, peerError, violation } from "./conditions.js";
 import type { Flow, Transfer } from "./performatives.generated.js";
 import { advance, distance } from "./serial.js";
 import { NO_ID } from "./transmission.js";
@@ -44,10 +44,12 @@ export class IncomingLink extends WireLink implements SendingEnd, ArrivalOwner {
   /** Deliveries that the application already has, and whose resuming transfers need credit all the same. */
   #awaitedResumes = 0;
 
-  /** `maxMessageBytes` bounds what is assembled in memory. Streams pass it. */
   /** Keeps the credit of the end that it is joined to off the wire. */
   withholdsCredit = false;
+  /** Puts the reason for a rejection in the form that the peer acts on. */
+  spellRejection: ((error: ErrorCondition | undefined) => ErrorCondition) | undefined = undefined;
 
+  /** `maxMessageBytes` bounds what is assembled in memory. Streams pass it. */
   constructor(options: WireLinkOptions, maxMessageBytes: number) {
     super(options);
     this.#maxMessageBytes = maxMessageBytes;
@@ -72,17 +74,15 @@ export class IncomingLink extends WireLink implements SendingEnd, ArrivalOwner {
     const settled = arrival.awaitsSender ? arrival.settledByReceiver && !decided : arrival.settledByReceiver || decided;
     if (!settled && state === arrival.reported) return;
     arrival.reported = state;
-    this.attachment.session.sendDisposition("receiver", arrival.id, settled, state);
+    this.attachment.session.sendDisposition("receiver", arrival.id, settled, this.#spelt(state));
     if (settled) this.#settle(arrival);
   }
 
   onDisposition(arrival: Arrival, state: DeliveryState | undefined, settled: boolean): void {
-    const ours = arrival.state?.kind ?? "accepted";
     if (isTerminal(state)) {
       // An outcome takes effect at the sender, so its word is final (section 3.4.6, delivery 13).
-      if (state!.kind !== ours && ours !== "transactional-state") {
-        arrival.abandon(lost(`the sender settled it as ${state!.kind}`));
-      }
+      const objection = objectionIn(state!, this.#spelt(arrival.state));
+      if (objection !== undefined) arrival.abandon(objection);
       if (!settled) this.attachment!.session.sendDisposition("receiver", arrival.id, true, state);
     } else if (!settled) {
       return;
@@ -283,6 +283,11 @@ export class IncomingLink extends WireLink implements SendingEnd, ArrivalOwner {
     }
   }
 
+  #spelt(state: DeliveryState | undefined): DeliveryState | undefined {
+    if (this.spellRejection === undefined || state?.kind !== "rejected") return state;
+    return { kind: "rejected", error: this.spellRejection(state.error) };
+  }
+
   #settle(arrival: Arrival): void {
     this.#forget(arrival);
     arrival.confirm();
@@ -350,6 +355,18 @@ function faultOfNext(first: Transfer, { deliveryId, deliveryTag, messageFormat }
 function stateFor({ exposed }: Arrival, failure: AmqpError): DeliveryState | undefined {
   if (exposed) return undefined;
   return failure.code === "message-too-large" ? { kind: "rejected", error: conditionOf(failure) } : RELEASED;
+}
+
+/** A sender that could not apply our outcome answers with another, or with a rejection for a reason of its own. */
+function objectionIn(theirs: DeliveryState, ours: DeliveryState | undefined): AmqpError | undefined {
+  if (ours?.kind === "transactional-state") return undefined;
+  const error = theirs.kind === "rejected" ? theirs.error : undefined;
+  // Our condition may have been cut down to fit a frame.
+  const echoed =
+    error === undefined || (ours?.kind === "rejected" && ours.error?.condition.startsWith(error.condition));
+  if (theirs.kind === (ours?.kind ?? "accepted") && echoed) return undefined;
+  const event = `The delivery was lost: the sender settled it as ${theirs.kind}`;
+  return amend(peerError("delivery-lost", event, error), { retryable: false });
 }
 
 function lost(reason: string, cause?: AmqpError): AmqpError {

@@ -130,7 +130,8 @@ class ServiceBus {
       this.#forget(sender ?? receiver);
     });
     on(["message"], (context) => (context.receiver.path === "$cbs" ? this.#onPut(context) : this.#onMessage(context)));
-    on(["sendable"], ({ sender }) => sender.queue?.pump());
+    // It would report credit ahead of them too.
+    on(["sendable"], ({ sender }) => setImmediate(() => sender.queue?.pump()));
     on(["sender_draining"], ({ sender }) => {
       sender.queue?.pump();
       sender.set_drained(true);
@@ -253,7 +254,7 @@ class ServiceBus {
     const exists = entity === "" || this.#queueAt(entity) || this.#destinationsOf(entity).length > 0;
     return exists
       ? { status: 202, description: "Accepted", expiresAt }
-      : { status: 404, description: "no such entity" };
+      : { status: 404, description: `The messaging entity '${path}' could not be found.` };
   }
 
   #expire({ claims, links }, path) {

@@ -2,7 +2,7 @@ import { invalidArgument } from "../../errors/amqp-error.js";
 import type { LinkTerms, Role } from "../../link/attach.js";
 import { type Address, isSpelt } from "../address.js";
 import type { ConnectOptions } from "../connect-options.js";
-import type { ReceiverOptions } from "../link-options.js";
+import { type ReceiverOptions, guaranteeOf } from "../link-options.js";
 import { randomId } from "../random-id.js";
 import type { Uplink } from "../uplink.js";
 import { type Dialect, type Spelling, need, unsupported } from "./dialect.js";
@@ -39,9 +39,10 @@ export class Counterpart {
     return this.#uplink.last.wire.engine.remote!.offeredCapabilities.includes(capability);
   }
 
-  /** `terms` with the address and the filters spelt. Options that the user gave for the terminus have the last word. */
-  plan(role: Role, address: Address, options: ReceiverOptions, terms: LinkTerms): Plan {
+  /** The terms with the address and the filters spelt. Options that the user gave for the terminus have the last word. */
+  plan(role: Role, address: Address, options: ReceiverOptions, given: LinkTerms): Plan {
     const { dialect } = this;
+    const terms = role === "receiver" ? withSettleMode(dialect, options, given) : given;
     if (role === "sender" && address === null && options.target === undefined && !this.offers("ANONYMOUS-RELAY")) {
       throw unsupported(dialect, "senders with no address", "it does not offer ANONYMOUS-RELAY");
     }
@@ -100,4 +101,9 @@ export class Counterpart {
     }
     return need(dialect, "receiving straight from a topic", dialect.fromTopic)(topic, randomId());
   }
+}
+
+function withSettleMode(dialect: Dialect, options: ReceiverOptions, terms: LinkTerms): LinkTerms {
+  if (options.rcvSettleMode !== undefined || guaranteeOf(options) !== "at-least-once") return terms;
+  return { ...terms, rcvSettleMode: dialect.confirmsOutcomes === true ? "second" : "first" };
 }

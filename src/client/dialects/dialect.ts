@@ -1,5 +1,5 @@
 // What a dialect has to say. Each one is a value of this shape, and nothing else in the client names a broker.
-import { AmqpError } from "../../errors/amqp-error.js";
+import { AmqpError, type ErrorCondition } from "../../errors/amqp-error.js";
 import type { Source } from "../../message/terminus.js";
 import type { QueueOptions } from "../management/topology.js";
 
@@ -80,6 +80,11 @@ export interface Dialect {
   /** What to try when the broker's answer leaves a filter out. */
   readonly filterAdvice?: string;
   readonly browse: true | Lack;
+
+  /** Receivers settle second, because only the broker's answer says whether an outcome took effect. */
+  readonly confirmsOutcomes?: boolean;
+  /** The error that has the broker dead-letter a rejected message, and keep the reason with it. */
+  readonly rejection?: (error: ErrorCondition | undefined) => ErrorCondition;
 
   /** The annotations that hold a message back until a time, and what the peer must offer to honour them. */
   readonly schedule: { readonly needs?: string; readonly at: (epochMs: number) => Record<string, unknown> } | Lack;
