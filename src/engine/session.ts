@@ -170,6 +170,8 @@ export class Session {
   /** Whether the peer's window has room. If not, the link gets a turn once it has. */
   admitTransfer(link: Attachment): boolean {
     if (this.remoteWindow > 0) return true;
+    // In the middle of a message, rhea opens its window again only after it has been sent a flow.
+    if (this.#stalled.length === 0) this.sendFlow();
     link.awaitsTurn = true;
     this.#stalled.push(link);
     return false;
