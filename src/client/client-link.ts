@@ -4,7 +4,7 @@ import { OutgoingLink } from "../engine/outgoing-link.js";
 import type { Attach } from "../engine/performatives.generated.js";
 import type { LinkOwner, WireLink } from "../engine/wire-link.js";
 import { AmqpError, amend } from "../errors/amqp-error.js";
-import { STREAM_CAPABILITY, nodeTerminus } from "../link/attach.js";
+import { STREAM_CAPABILITY, isDurable, nodeTerminus } from "../link/attach.js";
 import { Link } from "../link/link.js";
 import { task } from "../link/scheduler.js";
 import { isSpelt } from "./address.js";
@@ -81,8 +81,7 @@ export class ClientLink implements LinkOwner, Tenant {
 
   onFailed(error: AmqpError): void {
     this.#opened?.reject(error);
-    const durable = (nodeTerminus(this.#wire.role, this.#wire.terms)?.durable ?? "none") !== "none";
-    this.#wire.close({ error, destroy: !durable });
+    this.#wire.close({ error, destroy: !isDurable(this.#wire.role, this.#wire.terms) });
   }
 
   onAttached(answer: Attach): void {

@@ -1,5 +1,5 @@
 import type { AmqpError } from "../errors/amqp-error.js";
-import { type LinkTerms, type Role, nodeTerminus } from "../link/attach.js";
+import { type LinkTerms, type Role, isDurable, nodeTerminus } from "../link/attach.js";
 import type { Closure, Link } from "../link/link.js";
 import { ANSWER_TIMEOUT_MS, type Closable, Handle } from "./handle.js";
 import { type LinkStatus, StatusFeed } from "./status.js";
@@ -82,8 +82,7 @@ export abstract class LinkHandle extends Handle implements OpenLink {
 
   /** Leaves the link, and waits for the other end to notice. Closing never deletes a durable terminus. */
   protected async leave(close: (closure: Closure) => void): Promise<void> {
-    const durable = (nodeTerminus(this.#role, this.#asked)?.durable ?? "none") !== "none";
-    close({ error: this.#farewell, destroy: !durable });
+    close({ error: this.#farewell, destroy: !isDurable(this.#role, this.#asked) });
     await waitFor(this.closed, undefined, ANSWER_TIMEOUT_MS);
   }
 

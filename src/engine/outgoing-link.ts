@@ -1,5 +1,5 @@
 import { AmqpError } from "../errors/amqp-error.js";
-import { STREAM_CAPABILITY } from "../link/attach.js";
+import { STREAM_CAPABILITY, isDurable } from "../link/attach.js";
 import { Chain } from "../link/chain.js";
 import { type Delivery, NO_PAYLOAD, isTerminal } from "../link/delivery.js";
 import { Deque } from "../link/deque.js";
@@ -328,7 +328,8 @@ export class OutgoingLink extends WireLink implements ReceivingEnd, Transmission
   }
 
   #detachIfDue(): void {
-    if (this.mustMove) return this.attachment?.detach(false);
+    // Proton's listeners answer only a detach that closes, so a link with nothing to keep moves by closing.
+    if (this.mustMove) return this.attachment?.detach(!this.resumable && !isDurable(this.role, this.terms));
     // New deliveries need complete maps, which only another attach can exchange (section 2.7.3).
     if (this.#reattachAt === undefined || this.#unsettled.size > this.#reattachAt) return;
     if (this.#current === undefined && this.#backlog.length === 0) this.attachment?.detach(false);

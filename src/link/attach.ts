@@ -40,6 +40,11 @@ export function nodeTerminus(role: Role, terms: Pick<LinkTerms, "source" | "targ
   return terms.target?.kind === "target" ? terms.target : undefined;
 }
 
+/** Whether that terminus is meant to outlive the link. */
+export function isDurable(role: Role, terms: Pick<LinkTerms, "source" | "target">): boolean {
+  return (nodeTerminus(role, terms)?.durable ?? "none") !== "none";
+}
+
 /** A peer that lists this really resumes deliveries. Agreeing to settle mode second does not show that. */
 export const RESUME_CAPABILITY = "linkwire:resume";
 
