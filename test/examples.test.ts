@@ -1,0 +1,45 @@
+// The gateway and the browser page need real peers, so conformance/interop runs those.
+import { execFile } from "node:child_process";
+import { randomBytes } from "node:crypto";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { promisify } from "node:util";
+import t from "tap";
+
+/** The lines that an example prints. It must end by itself, with success and no complaint. */
+async function run(t, example, ...args) {
+  const script = join(import.meta.dirname, "../docs/examples", example, "main.js");
+  const { stdout, stderr } = await promisify(execFile)(process.execPath, [script, ...args], { timeout: 30_000 });
+  t.equal(stderr, "");
+  return stdout.trimEnd().split("\n");
+}
+
+t.test("direct: two processes pass three jobs", async (t) => {
+  const lines = await run(t, "direct");
+  const images = ["harbour.jpg", "glacier.jpg", "orchard.jpg"];
+  const from = (name) => lines.filter((line) => line.startsWith(name));
+  t.strictSame(
+    from("worker").slice(1),
+    images.map((image) => `worker   resizing ${image} to 640 px`),
+  );
+  t.strictSame(
+    from("producer"),
+    images.map((image) => `producer ${image} was accepted`),
+  );
+});
+
+t.test("request-reply: replies and an error reach the caller", async (t) => {
+  t.strictSame(await run(t, "request-reply"), [
+    "bolt: 120 in stock",
+    "nut: 75 in stock",
+    "anvil: request-failed (We do not sell the anvil)",
+  ]);
+});
+
+t.test("streaming: a file is copied", async (t) => {
+  const original = randomBytes(3_000_000);
+  const folder = t.testdir({ original });
+  const [from, to] = [join(folder, "original"), join(folder, "copy")];
+  t.strictSame(await run(t, "streaming", from, to), [`receiving ${from}`, `stored as ${to}`]);
+  t.ok(original.equals(readFileSync(to)));
+});
