@@ -14,14 +14,21 @@ interface Suite {
 /** These install the package from a tarball and from git, which is slow and needs the npm registry. */
 const isInstallTest = (file: string): boolean => file.startsWith("test/packaging/install");
 
+const isEnduranceTest = (file: string): boolean => file.startsWith("test/endurance/");
+
 const SUITES: Record<string, Suite> = {
-  unit: { command: ["c8", "tap"], folders: ["src", "test"], takes: (file) => !isInstallTest(file) },
+  unit: {
+    command: ["c8", "tap"],
+    folders: ["src", "test"],
+    takes: (file) => !isInstallTest(file) && !isEnduranceTest(file),
+  },
   interop: {
     // The first test to need a peer also downloads and builds it.
     command: ["tap", "--timeout=600"],
     folders: ["conformance/interop"],
     takes: () => true,
   },
+  endurance: { command: ["tap", "--timeout=600"], folders: ["test/endurance"], takes: isEnduranceTest },
   packaging: { command: ["tap", "--timeout=600"], folders: ["test/packaging"], takes: isInstallTest },
 };
 
