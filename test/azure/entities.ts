@@ -6,6 +6,9 @@ const MAX_DELIVERY_COUNT = 10;
 const LOCK_MS = 60_000;
 const SETTLED = 1;
 
+/** rhea keeps a delivery, in a ring of 2,048, until it has seen both sides settle. */
+const retire = (delivery) => Object.assign(delivery, { settled: true, remote_settled: true });
+
 export class Queue {
   /** What is waiting, oldest first. */
   ready = [];
@@ -43,6 +46,7 @@ export class Queue {
     const state = delivery.remote_state;
     const answer = (outcome, fields = {}) => {
       if (!delivery.remote_settled) delivery.update(true, rhea.message[outcome](fields).described());
+      retire(delivery);
     };
     if (entry === undefined) {
       return answer("rejected", {
@@ -65,6 +69,7 @@ export class Queue {
     for (const [delivery, entry] of [...this.locked]) {
       if (link !== undefined && delivery.link !== link) continue;
       this.locked.delete(delivery);
+      if (link !== undefined) retire(delivery);
       this.#abandon(entry);
     }
   }
