@@ -40,13 +40,28 @@ export function throwIfAborted(signal: AbortSignal | undefined): void {
   if (signal?.aborted === true) throw abortError(signal);
 }
 
+/** Node warns about more than ten listeners on a signal, and takes linear time to add one, so our calls share one. */
+const abortListeners = new WeakMap<AbortSignal, Set<() => void>>();
+
+function tellListeners(this: AbortSignal): void {
+  for (const listener of abortListeners.get(this)!) listener();
+}
+
 /** Calls `react` when the signal aborts, or now if it has. Returns a function that stops listening. */
 export function onAbort(signal: AbortSignal | undefined, react: (error: AmqpError) => void): () => void {
   if (signal === undefined) return ignore;
   const listener = (): void => react(abortError(signal));
-  if (signal.aborted) listener();
-  else signal.addEventListener("abort", listener, { once: true });
-  return () => signal.removeEventListener("abort", listener);
+  if (signal.aborted) {
+    listener();
+    return ignore;
+  }
+  const listeners = abortListeners.get(signal) ?? new Set();
+  abortListeners.set(signal, listeners);
+  if (listeners.size === 0) signal.addEventListener("abort", tellListeners, { once: true });
+  listeners.add(listener);
+  return () => {
+    if (listeners.delete(listener) && listeners.size === 0) signal.removeEventListener("abort", tellListeners);
+  };
 }
 
 /** Calls `react` after `ms`, which may be undefined or `Infinity` for never. Returns a function that cancels. */
