@@ -99,7 +99,7 @@ export class Consumer<B> {
 
   async #recover(delivery: Delivery<B>, error: unknown): Promise<void> {
     // The delivery comes again, so a handler that stopped because it was lost has not failed.
-    if (error instanceof AmqpError && error.code === "delivery-lost" && delivery.signal.aborted) return;
+    if (stemsFrom(error, delivery.signal)) return;
     const { retry, onError } = this.#options;
     this.#logger?.warn({ err: error }, "a handler threw");
     try {
@@ -110,18 +110,19 @@ export class Consumer<B> {
       this.#fail(second);
     }
     const lastAttempt = retry !== undefined && delivery.message.deliveryCount + 1 >= retry.attempts;
-    if (!lastAttempt && retry?.delayMs !== undefined && !delivery.settled) await this.#pause(retry.delayMs);
+    if (!lastAttempt && retry?.delayMs !== undefined && !delivery.settled)
+      await sleep(retry.delayMs, this.#stop.signal);
     if (delivery.settled) return;
     void (lastAttempt ? delivery.reject(messageOf(error)) : delivery.modify({ deliveryFailed: true }));
-  }
-
-  /** A signal of its own for each wait, because Node warns about more than ten listeners on one. */
-  #pause(ms: number): Promise<void> {
-    return sleep(ms, AbortSignal.any([this.#stop.signal]));
   }
 
   #fail(cause: unknown): void {
     this.#failure ??= new AmqpError("handler-failed", `A handler threw: ${messageOf(cause)}`, { cause });
     this.stop();
   }
+}
+
+/** Calls that take a signal throw its reason, or an error of their own with the reason as its cause. */
+function stemsFrom(error: unknown, signal: AbortSignal): boolean {
+  return signal.aborted && (error === signal.reason || (check.isObject(error) && error["cause"] === signal.reason));
 }
