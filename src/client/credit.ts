@@ -16,6 +16,8 @@ export class Credit {
   /** Manual credit that waits for `resume`. */
   #parked = 0;
   #drained: Deferred<void> | undefined = undefined;
+  /** How many calls wait for the drain. It is called off when the last gives up. */
+  #drainers = 0;
 
   constructor(link: Link, option: number | "manual" | undefined) {
     this.#link = link;
@@ -66,7 +68,9 @@ export class Credit {
 
   async drain(timeoutMs: number, signal: AbortSignal | undefined): Promise<void> {
     if (this.#link.credit === 0) return;
-    const drained = (this.#drained ??= deferred());
+    const drained = deferred();
+    (this.#drained ??= deferred()).promise.then(drained.resolve, drained.reject);
+    this.#drainers++;
     this.#link.grant(this.#link.credit, true);
     const cancelTimer = onTimeout(timeoutMs, () => {
       drained.reject(new AmqpError("timeout", `The sender did not drain within ${timeoutMs} ms`, { retryable: true }));
@@ -75,8 +79,10 @@ export class Credit {
       await unlessAborted(drained.promise, signal);
     } finally {
       cancelTimer();
-      if (this.#drained === drained) this.#link.grant(this.#link.credit);
-      if (this.#drained === drained) this.onDrained();
+      if (--this.#drainers === 0 && this.#drained !== undefined) {
+        this.#link.grant(this.#link.credit);
+        this.onDrained();
+      }
     }
   }
 
