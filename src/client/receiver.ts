@@ -101,6 +101,10 @@ export class ReceiverHandle<B> extends LinkHandle implements Receiver<B>, Receiv
   async receiveBatch(options: BatchOptions): Promise<Delivery<B>[]> {
     checkBatchOptions(options, "receiveBatch options");
     count(options.max, "receiveBatch options.max");
+    const { credit } = this.#options;
+    if (typeof credit === "number" && options.max > credit && (options.waitMs ?? Infinity) === Infinity) {
+      throw invalidArgument(`A batch of ${options.max} can never fill with credit ${credit}. Raise it, or give waitMs`);
+    }
     throwIfAborted(options.signal);
     this.#credit.allowFor(options.max);
     const batch = await this.#inbox.wait(options.max, options.waitMs, options.signal);
