@@ -69,10 +69,12 @@ export async function sendAll<M>(
     }
   };
 
-  const stopListening = onAbort(signal, (error) => {
+  const giveUp = (error: AmqpError): void => {
     queue.cancel(error, (send) => send.resolve === onAccepted);
-    fail(started, amend(error, { fate: "not-sent" }));
-  });
+    if (reading) fail(started, amend(error, { fate: "not-sent" }));
+  };
+  const stopListening = onAbort(signal, giveUp);
+  queue.onEnd.add(giveUp);
   void read()
     .catch((cause: unknown) => fail(started, asInputFailure(cause)))
     .finally(() => {
@@ -81,6 +83,7 @@ export async function sendAll<M>(
     });
   await finished.promise;
   stopListening();
+  queue.onEnd.delete(giveUp);
   if (failure === undefined) return;
   const error = amend(failure.error, {});
   error.message = `Message ${failure.index + 1} was not accepted. ${error.message}`;

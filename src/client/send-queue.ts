@@ -22,6 +22,8 @@ export class SendQueue implements SendOwner {
   #unsettledBytes = 0;
   #timer: ReturnType<typeof setTimeout> | undefined = undefined;
   #emptied: Deferred<void> | undefined = undefined;
+  /** Calls that have more to send, and would not otherwise notice the end until they did. */
+  readonly onEnd = new Set<(error: AmqpError) => void>();
 
   constructor(link: Link, payloads: Payloads, options: SenderOptions) {
     this.#payloads = payloads;
@@ -68,7 +70,13 @@ export class SendQueue implements SendOwner {
     return true;
   }
 
-  cancel(error: AmqpError, chosen: (send: Send) => boolean = () => true): void {
+  /** Nothing more will be sent. */
+  end(error: AmqpError): void {
+    this.cancel(error, () => true);
+    for (const react of this.onEnd) react(error);
+  }
+
+  cancel(error: AmqpError, chosen: (send: Send) => boolean): void {
     for (const send of this.#pending.toArray()) if (chosen(send)) send.cancel(error);
   }
 

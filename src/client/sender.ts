@@ -113,7 +113,7 @@ export class SenderHandle<B> extends LinkHandle implements Sender<B>, SendingEnd
 
   onReceiverClosed(closure: Closure): void {
     this.#refusal ??= closure.error ?? new AmqpError("link-detached", "The peer closed the link");
-    this.#queue.cancel(closure.error ?? this.#refusal);
+    this.#queue.end(closure.error ?? this.#refusal);
     this.link.closeSender(closure);
     this.markClosed(closure.error);
   }
@@ -121,7 +121,7 @@ export class SenderHandle<B> extends LinkHandle implements Sender<B>, SendingEnd
   protected override async shutDown(deadline: AbortSignal): Promise<void> {
     this.#refusal ??= new AmqpError("closed", "The sender is closed");
     await waitFor(this.#queue.emptied(), deadline);
-    this.#queue.cancel(new AmqpError("closed", "The sender was closed before the send had an outcome"));
+    this.#queue.end(new AmqpError("closed", "The sender was closed before the send had an outcome"));
     await this.leave((closure) => this.link.closeSender(closure));
   }
 
