@@ -1,7 +1,7 @@
 import { AmqpError } from "../errors/amqp-error.js";
 import type { LinkTerms } from "../link/attach.js";
 import type { Address } from "./address.js";
-import { Handle } from "./handle.js";
+import { type Closable, Handle } from "./handle.js";
 import type { LinkHandle } from "./link-handle.js";
 import {
   type ReceiverOptions,
@@ -60,6 +60,7 @@ export abstract class LinkHost extends Handle implements Links {
   readonly #maxMessageBytes: number;
   readonly #parent: LinkHost | undefined;
   readonly #receivers = new Set<LinkHandle>();
+  readonly #requesters = new Set<Closable>();
   readonly #senders = new Set<LinkHandle>();
   #sendersClosed = false;
 
@@ -96,7 +97,7 @@ export abstract class LinkHost extends Handle implements Links {
   }
 
   openRequester<Request, Reply>(address: Address, options: RequesterOptions = {}): Promise<Requester<Request, Reply>> {
-    return openRequester(this, address, options);
+    return openRequester(this, address, options, (requester, replies) => this.#adoptRequester(requester, replies));
   }
 
   respond<Request, Reply>(
@@ -118,11 +119,20 @@ export abstract class LinkHost extends Handle implements Links {
     this.#parent?.adopt(handle);
   }
 
-  /** Receivers go first, because their handlers may still have something to send. */
+  /** Receivers go first, because their handlers may still have something to ask or to send. */
   protected async closeLinks(deadline: AbortSignal, farewell?: AmqpError): Promise<void> {
     await closeAll(this.#receivers, deadline, farewell);
+    await Promise.all([...this.#requesters].map((each) => each.close({ timeoutMs: Infinity, signal: deadline })));
     this.#sendersClosed = true;
     await closeAll(this.#senders, deadline, farewell);
+  }
+
+  /** A requester closes its own receiver, once its replies are in. */
+  #adoptRequester(requester: Closable, replies: Closable): void {
+    this.#receivers.delete(replies as LinkHandle);
+    this.#requesters.add(requester);
+    void requester.closed.then(() => this.#requesters.delete(requester));
+    if (this.#parent !== undefined) this.#parent.#adoptRequester(requester, replies);
   }
 
   #refuses(role: Opening["role"]): boolean {
@@ -144,8 +154,7 @@ async function closeAll(
 ): Promise<void> {
   const closing = [...handles].map((handle) => {
     handle.sayOnClose(farewell);
-    // A signal of its own for each, because Node warns about more than ten listeners on one.
-    return handle.close({ timeoutMs: Infinity, signal: AbortSignal.any([deadline]) });
+    return handle.close({ timeoutMs: Infinity, signal: deadline });
   });
   await Promise.all(closing);
 }

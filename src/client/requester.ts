@@ -35,6 +35,7 @@ export async function openRequester<Request, Reply>(
   links: Links,
   address: Address,
   options: RequesterOptions,
+  adopt: (requester: Closable, replies: Closable) => void,
 ): Promise<Requester<Request, Reply>> {
   checkOptions(options, "openRequester options");
   const { signal, timeoutMs = TIMEOUT_MS } = options;
@@ -43,7 +44,9 @@ export async function openRequester<Request, Reply>(
   try {
     replies = await links.openReceiver<Reply>({ temporary: true }, { credit: REPLY_CREDIT, signal });
     if (replies.address === undefined) throw new AmqpError("unsupported", "The peer makes no dynamic addresses");
-    return new RequesterHandle(sender, replies, timeoutMs);
+    const requester = new RequesterHandle(sender, replies, timeoutMs);
+    adopt(requester, replies);
+    return requester;
   } catch (error) {
     await Promise.all([sender.close(), replies?.close()]);
     throw error;
@@ -112,7 +115,7 @@ class RequesterHandle<Request, Reply> extends Handle implements Requester<Reques
     keys: string[],
     signal: AbortSignal,
   ): Promise<void> {
-    if (this.#recovered !== undefined) await unlessAborted(this.#recovered.promise, AbortSignal.any([signal]));
+    if (this.#recovered !== undefined) await unlessAborted(this.#recovered.promise, signal);
     const id = `${this.#prefix}-${++this.#count}`;
     const { correlationId = id, messageId = id } = message;
     if (this.#awaited.has(keyOf(correlationId))) throw invalidArgument("Another request has this correlationId");
