@@ -44,6 +44,8 @@ export interface Delivery<B = unknown> {
 export interface DeliveryOwner {
   /** It no longer counts against the receiver's credit. */
   retire(delivery: DeliveryHandle<unknown>): void;
+  /** Counts the exactly-once outcomes that the sender has yet to confirm. */
+  countUnconfirmed(change: 1 | -1): void;
 }
 
 const QUEUED = Promise.resolve();
@@ -66,6 +68,7 @@ export class DeliveryHandle<B> implements Delivery<B>, Holder, Chained<DeliveryH
   #lost: AmqpError | undefined = undefined;
   #abort: AbortController | undefined = undefined;
   #confirmation: Deferred<void> | undefined = undefined;
+  #unconfirmed = false;
   #reader: ChunkReader | undefined = undefined;
   message!: Message<B>;
 
@@ -153,7 +156,10 @@ export class DeliveryHandle<B> implements Delivery<B>, Holder, Chained<DeliveryH
   onSenderChange(): void {
     const { abandoned, settledBySender, chunks, guarantee, settledByReceiver } = this.#delivery;
     if (abandoned !== undefined) return this.#lose(amend(abandoned, {}, "delivery-lost"));
-    if (settledBySender) this.#confirmation?.resolve();
+    if (settledBySender) {
+      this.#confirmation?.resolve();
+      this.#setUnconfirmed(false);
+    }
     if (guarantee === "at-most-once" && chunks?.ended === true && !settledByReceiver) this.#delivery.settle(ACCEPTED);
     this.#reader?.onSenderChange();
   }
@@ -170,8 +176,14 @@ export class DeliveryHandle<B> implements Delivery<B>, Holder, Chained<DeliveryH
     this.#reader?.stop(new AmqpError("already-settled", "A streamed body must be read before its delivery is settled"));
     this.#owner.retire(this);
     if (!awaitsSender) return QUEUED;
+    this.#setUnconfirmed(delivery.guarantee === "exactly-once");
     const { promise } = (this.#confirmation = deferred());
     return options?.signal === undefined ? promise : handled(unlessAborted(promise, options.signal));
+  }
+
+  #setUnconfirmed(unconfirmed: boolean): void {
+    if (unconfirmed !== this.#unconfirmed) this.#owner.countUnconfirmed(unconfirmed ? 1 : -1);
+    this.#unconfirmed = unconfirmed;
   }
 
   #lose(reason: AmqpError): void {
@@ -179,6 +191,7 @@ export class DeliveryHandle<B> implements Delivery<B>, Holder, Chained<DeliveryH
     this.#lost = reason;
     if (this.#confirmation !== undefined) void handled(this.#confirmation.promise);
     this.#confirmation?.reject(reason);
+    this.#setUnconfirmed(false);
     this.#reader?.stop(reason);
     this.#owner.retire(this);
     // Its listeners are the application's, and must not run inside the engine.

@@ -2,7 +2,7 @@ import type { AmqpError } from "../errors/amqp-error.js";
 import { Chain } from "../link/chain.js";
 import type { Credit } from "./credit.js";
 import type { DeliveryHandle, DeliveryOwner } from "./delivery.js";
-import { deferred, onAbort, onTimeout } from "./waiting.js";
+import { type Deferred, deferred, onAbort, onTimeout } from "./waiting.js";
 
 type Held = DeliveryHandle<unknown>;
 
@@ -21,6 +21,8 @@ export class Inbox implements DeliveryOwner {
   #firstBuffered: Held | undefined = undefined;
   #bufferedCount = 0;
   readonly #waiters = new Set<Waiter>();
+  #unconfirmed = 0;
+  #allConfirmed: Deferred<void> | undefined = undefined;
   /** Nothing more will come. */
   ended = false;
 
@@ -53,6 +55,16 @@ export class Inbox implements DeliveryOwner {
       return;
     }
     this.#credit.onRetired(!delivery.handed);
+  }
+
+  countUnconfirmed(change: 1 | -1): void {
+    this.#unconfirmed += change;
+    if (this.#unconfirmed === 0) this.#allConfirmed?.resolve();
+  }
+
+  /** Resolves when the sender has confirmed every exactly-once outcome, or never will. */
+  async confirmed(): Promise<void> {
+    if (this.#unconfirmed > 0) await (this.#allConfirmed ??= deferred()).promise;
   }
 
   /** The next delivery, if one is buffered and no call has waited longer for it. */

@@ -183,6 +183,8 @@ export class ReceiverHandle<B> extends LinkHandle implements Receiver<B>, Receiv
     for (const consumer of this.#consumers.keys()) consumer.stop();
     await waitFor(Promise.allSettled(this.#consumers.values()), deadline);
     this.#inbox.recallHanded(reason);
+    // While a link is being resumed it cannot report outcomes, and closing it would leave them in doubt.
+    await waitFor(this.#inbox.confirmed(), deadline);
     await this.leave((closure) => this.link.closeReceiver(closure));
   }
 

@@ -64,10 +64,15 @@ export class Clients {
     this.#open(wire, transport).then(cancelTimer, (error: AmqpError) => wire.engine.close(error));
   }
 
+  /** With the port closed no client can come back, so nothing should wait for one. */
+  giveUpOnAbsent(): void {
+    this.#container.close();
+  }
+
   /** Closes every connection with this error, and resolves when their sockets are gone. */
   async close(error: AmqpError): Promise<void> {
-    this.#container.close();
     for (const wire of this.#wires) wire.engine.close(error);
+    this.giveUpOnAbsent();
     await Promise.all([...this.#wires].map((wire) => wire.gone));
   }
 

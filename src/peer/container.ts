@@ -71,7 +71,7 @@ export class Container {
     return undefined;
   }
 
-  /** Gives up on absent clients, now and from now on. */
+  /** Gives up on absent clients, now and from now on. One that is still connected can go on resuming its links. */
   close(): void {
     this.#closed = true;
     for (const { link } of [...this.#suspended]) link.close({ error: undefined, destroy: false });
@@ -147,7 +147,7 @@ export class Container {
 
   #onDetached(link: WireLink, known: Known | undefined, { scope, byPeer, closed, error }: Detachment): void {
     const mayReturn = scope === "link" ? !closed || (!byPeer && error?.condition === STOLEN) : !isOrderly(error);
-    if (known === undefined || !link.resumable || !mayReturn || this.#closed) {
+    if (known === undefined || !link.resumable || !mayReturn || (this.#closed && scope === "connection")) {
       return link.close({ error: isOrderly(error) ? undefined : error, destroy: closed });
     }
     const { resumeTimeoutMs = RESUME_TIMEOUT_MS, maxSuspendedLinks = MAX_SUSPENDED_LINKS } = this.#options;

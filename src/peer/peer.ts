@@ -134,6 +134,7 @@ class PeerHandle extends LinkHost implements Peer {
   protected override async shutDown(deadline: AbortSignal): Promise<void> {
     const portClosed = this.#listener.close();
     this.#incoming.close();
+    this.#clients.giveUpOnAbsent();
     await this.closeLinks(deadline, leaving("amqp:link:detach-forced"));
     this.#nodes.releaseWaiting();
     await this.#runtime.flushed();
