@@ -205,8 +205,8 @@ export function conditionFrom(error: unknown, fallback = "amqp:internal-error"):
   if (error === undefined) return undefined;
   const given = check.isObject(error) ? (error as Partial<ErrorCondition>) : {};
   const isCondition = typeof given.condition === "string";
-  const description =
-    isCondition && !(error instanceof Error) ? given.description : (given.description ?? messageOf(error));
+  const described = typeof given.description === "string" ? given.description : undefined;
+  const description = isCondition && !(error instanceof Error) ? described : (described ?? messageOf(error));
   return {
     condition: isCondition ? given.condition : fallback,
     description: description?.toWellFormed(),
