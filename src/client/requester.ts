@@ -1,7 +1,10 @@
 import { encode } from "../codec/standalone.js";
 import { peerError } from "../engine/conditions.js";
 import { AmqpError, amend, invalidArgument } from "../errors/amqp-error.js";
+import { decodeMessage } from "../message/decode.js";
+import { encodeMessage } from "../message/encode.js";
 import type { Message, MessageInit } from "../message/message.js";
+import { streamSourceOf } from "../message/streamed.js";
 import type { Address } from "./address.js";
 import { type Closable, Handle } from "./handle.js";
 import type { Links } from "./links.js";
@@ -115,7 +118,11 @@ class RequesterHandle<Request, Reply> extends Handle implements Requester<Reques
     keys: string[],
     signal: AbortSignal,
   ): Promise<void> {
-    if (this.#recovered !== undefined) await unlessAborted(this.#recovered.promise, signal);
+    if (this.#recovered !== undefined) {
+      // The caller may change its message while this waits.
+      if (streamSourceOf(message) === undefined) message = decodeMessage(encodeMessage(message)) as Message<Request>;
+      await unlessAborted(this.#recovered.promise, signal);
+    }
     const id = `${this.#prefix}-${++this.#count}`;
     const { correlationId = id, messageId = id } = message;
     if (this.#awaited.has(keyOf(correlationId))) throw invalidArgument("Another request has this correlationId");
