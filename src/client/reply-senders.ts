@@ -1,7 +1,7 @@
 import type { MessageInit } from "../message/message.js";
 import type { Links } from "./links.js";
 import type { Sender } from "./sender.js";
-import { ignore } from "./waiting.js";
+import { ignore, onAbort, onTimeout } from "./waiting.js";
 
 const MAX_SENDERS = 256;
 /** A requester that takes no reply for this long is not kept waiting for. */
@@ -12,6 +12,7 @@ export class ReplySenders {
   readonly #links: Links;
   /** Least recently used first. */
   readonly #senders = new Map<string, Promise<Sender>>();
+  readonly #closing = new AbortController();
 
   constructor(links: Links) {
     this.#links = links;
@@ -26,12 +27,18 @@ export class ReplySenders {
   }
 
   async close(): Promise<void> {
+    this.#closing.abort();
     await Promise.all([...this.#senders.keys()].map((address) => this.#close(address, 0)));
   }
 
   #open(address: string): Promise<Sender> {
-    const signal = AbortSignal.timeout(REPLY_TIMEOUT_MS);
-    const opening = this.#links.openSender(address, { sendTimeoutMs: REPLY_TIMEOUT_MS, signal });
+    const attempt = new AbortController();
+    const cancelTimer = onTimeout(REPLY_TIMEOUT_MS, () => attempt.abort("the reply address did not answer"));
+    const stopListening = onAbort(this.#closing.signal, () => attempt.abort("the responder closed"));
+    const opening = this.#links
+      .openSender(address, { sendTimeoutMs: REPLY_TIMEOUT_MS, signal: attempt.signal })
+      .finally(cancelTimer)
+      .finally(stopListening);
     const forget = (): void => {
       if (this.#senders.get(address) === opening) this.#senders.delete(address);
     };
