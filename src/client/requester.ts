@@ -1,8 +1,9 @@
-import { encode } from "../codec/standalone.js";
+import { encodeWith } from "../codec/standalone.js";
 import { peerError } from "../engine/conditions.js";
 import { AmqpError, amend, invalidArgument } from "../errors/amqp-error.js";
 import { decodeMessage } from "../message/decode.js";
 import { encodeMessage } from "../message/encode.js";
+import { type MessageIdInit, writeMessageId } from "../message/message-id.js";
 import type { Message, MessageInit } from "../message/message.js";
 import { streamSourceOf } from "../message/streamed.js";
 import type { Address } from "./address.js";
@@ -179,7 +180,7 @@ class RequesterHandle<Request, Reply> extends Handle implements Requester<Reques
   }
 }
 
-/** Equal for equal ids, and for no others. */
-function keyOf(id: unknown): string {
-  return typeof id === "string" ? `"${id}` : encode(id).join();
+/** Equal for ids that are equal on the wire, such as 7 and 7n, and for no others. */
+function keyOf(id: MessageIdInit): string {
+  return typeof id === "string" ? `"${id}` : encodeWith((writer) => writeMessageId(writer, id, "an id"), id).join();
 }
