@@ -147,9 +147,10 @@ class PeerHandle extends LinkHost implements Peer {
       const description = "a peer with no broker cannot undo what its application has seen, so it has no transactions";
       return request.refuse(refusal("amqp:not-implemented", description));
     }
-    // While closing, an attach is left unanswered: the client asks again when it has reconnected.
-    if (this.closing) return;
-    if (this.#nodes.claims(request) || !this.#incoming.offer(request)) this.#nodes.attach(request);
+    // While closing, links to our own handles still help them finish, such as the one that brings a reply.
+    if (this.#nodes.claims(request)) return this.#nodes.attach(request);
+    // Any other is left unanswered: the client asks again when it has reconnected.
+    if (!this.closing && !this.#incoming.offer(request)) this.#nodes.attach(request);
   }
 }
 
