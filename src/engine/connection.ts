@@ -124,6 +124,7 @@ export class Connection {
   }
 
   begin(): Session {
+    if (this.#closed) throw new AmqpError("closed", "The connection was closed");
     return this.#channels.begin();
   }
 

@@ -29,8 +29,9 @@ export class Handles {
     this.#handleMax = Math.min(this.#handleMax, handleMax);
   }
 
-  /** Throws if the session has no handle left, or the attach cannot be written. */
+  /** Throws if the session has ended or has no handle left, or the attach cannot be written. */
   attach(link: WireLink): void {
+    if (this.#session.ended) throw new AmqpError("closed", "The session was closed");
     const handle = this.#output.lowestFree();
     if (handle > this.#handleMax) throw this.#tooManyLinks();
     const attachment = new Attachment(this.#session, handle, link.terms.name, link.role);
