@@ -110,7 +110,7 @@ export class FrameParser {
   }
 }
 
-function show(value: Value): string {
+export function show(value: Value): string {
   if (typeof value === "string") return value.length > 40 ? `${value.slice(0, 37)}...` : value;
   if (typeof value !== "object" || value === null) return String(value);
   if (Array.isArray(value)) return `[${value.map(show).join(" ")}]`;

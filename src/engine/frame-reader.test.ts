@@ -1,0 +1,64 @@
+import fc from "fast-check";
+import t from "tap";
+import {
+  EMPTY,
+  HEADER,
+  attach,
+  begin,
+  close,
+  first,
+  open,
+  rawFrame,
+  transfer,
+} from "../../test/support/partner-frames.js";
+import { Partner } from "../../test/support/partner.js";
+import { FrameReader } from "./frame-reader.js";
+
+function split(bytes, cuts) {
+  const points = [0, ...cuts.map((cut) => cut % (bytes.length + 1)).sort((a, b) => a - b), bytes.length];
+  return points.slice(1).map((end, index) => new Uint8Array(bytes.subarray(points[index], end)));
+}
+
+t.test("frames come out the same wherever the stream is split", async (t) => {
+  const frame = fc.record({
+    type: fc.nat(255),
+    channel: fc.nat(65535),
+    extraWords: fc.nat(3),
+    body: fc.uint8Array({ maxLength: 600, size: "max" }),
+  });
+  const property = fc.property(fc.array(frame), fc.array(fc.nat(), { maxLength: 60, size: "max" }), (frames, cuts) => {
+    const encoded = frames.map(({ extraWords, body, ...fields }) =>
+      rawFrame(Buffer.concat([Buffer.alloc(4 * extraWords, 0xff), body]), { ...fields, offset: 2 + extraWords }),
+    );
+    const reader = new FrameReader(1024);
+    const found = [];
+    for (const chunk of split(Buffer.concat(encoded), cuts)) {
+      reader.feed(chunk);
+      while (reader.nextFrame())
+        found.push([reader.type, reader.channel, ...reader.bytes.subarray(reader.start, reader.end)]);
+    }
+    const expected = frames.map(({ type, channel, body }) => [type, channel, ...body]);
+    return JSON.stringify(found) === JSON.stringify(expected) && reader.backlogBytes === 0;
+  });
+  t.doesNotThrow(() => fc.assert(property, { seed: 1, numRuns: 300 }));
+});
+
+t.test("a whole conversation has the same effect when split at each byte, and byte by byte", async (t) => {
+  const stream = Buffer.concat([
+    ...[HEADER, open(), EMPTY, begin({ remoteChannel: 0 }), attach({ role: "sender" })],
+    ...[first(0, "one"), first(1, "tw", { more: true }), transfer({}, "o"), close()],
+  ]);
+  const run = (cuts) => {
+    const partner = new Partner();
+    partner.engine.open();
+    const { app, wire, owner } = partner.receiver({ answer: false });
+    // Credit goes out as soon as the attach is read, so that the transfers behind it are legal.
+    owner.onAttached = () => wire.onFlow();
+    partner.engine.begin().handles.attach(wire);
+    for (const chunk of split(stream, cuts)) partner.engine.receive(chunk);
+    return [...app.texts, ...partner.events, partner.hears().at(-1)].join();
+  };
+  const everyByte = [...stream.keys()];
+  const results = new Set([run(everyByte), ...everyByte.map((cut) => run([cut]))]);
+  t.strictSame([...results], ["one,two,open,end,finish,close"]);
+});
