@@ -5,10 +5,13 @@ import { Child } from "../../tools/peers/child.js";
 const BYTES = 2 ** 31;
 const MAX_RESIDENT_MIB = 200;
 
-/** A process inherits its parent's peak memory, so a small shell stands between this one and the side. */
+/**
+ * A small shell stands between this process and the side, which would otherwise inherit its peak memory, and tap's
+ * loaders through NODE_OPTIONS.
+ */
 function start(job, ...url) {
   const side = [process.execPath, join(import.meta.dirname, "stream-side.js"), job, String(BYTES), ...url];
-  return new Child(["sh", "-c", '"$@"; exit', "sh", ...side]);
+  return new Child(["sh", "-c", 'unset NODE_OPTIONS; "$@"; exit', "sh", ...side]);
 }
 
 for (const [listenerJob, clientJob] of [
