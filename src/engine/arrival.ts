@@ -1,9 +1,11 @@
+import { AmqpError, amend } from "../errors/amqp-error.js";
 import type { Assembly } from "../link/assembly.js";
 import type { Chained } from "../link/chain.js";
 import { Delivery, type Guarantee } from "../link/delivery.js";
 import type { Scheduler } from "../link/scheduler.js";
-import type { DeliveryState } from "../message/delivery-state.js";
+import { type DeliveryState, RELEASED } from "../message/delivery-state.js";
 import { receivedPosition } from "../message/sections.js";
+import { conditionOf, peerError } from "./conditions.js";
 import type { Session, Unsettled } from "./session.js";
 import { NO_ID } from "./transmission.js";
 
@@ -49,18 +51,36 @@ export class Arrival extends Delivery implements Unsettled, Chained<Arrival> {
     this.pacing.session.holdStreamed(change);
   }
 
-  /** What has come of the payload. */
-  bytesSoFar(): Uint8Array {
-    return this.assembly?.bytes() ?? this.payload;
+  /** Its state, or what to tell the sender when the next hop failed. No state at all then means that nobody knows. */
+  stateToReport(): DeliveryState | undefined {
+    const { failure } = this;
+    if (failure === undefined || this.exposed) return this.state;
+    return failure.code === "message-too-large" ? { kind: "rejected", error: conditionOf(failure) } : RELEASED;
   }
 
   /** Our entry in the unsettled map: the outcome, or else how much need not be sent again (section 3.4.1). */
   resumableState(): DeliveryState {
-    return this.state ?? { kind: "received", ...receivedPosition(this.bytesSoFar()) };
+    return this.stateToReport() ?? { kind: "received", ...receivedPosition(this.assembly?.bytes() ?? this.payload) };
   }
 }
 
 /** A tag as the key of a map. */
 export function tagText(tag: Uint8Array): string {
   return tag.join();
+}
+
+/** A sender that could not apply our outcome answers with another, or with a rejection for a reason of its own. */
+export function objectionIn(theirs: DeliveryState, ours: DeliveryState | undefined): AmqpError | undefined {
+  if (ours?.kind === "transactional-state") return undefined;
+  const error = theirs.kind === "rejected" ? theirs.error : undefined;
+  // Our condition may have been cut down to fit a frame.
+  const echoed =
+    error === undefined || (ours?.kind === "rejected" && ours.error?.condition.startsWith(error.condition));
+  if (theirs.kind === (ours?.kind ?? "accepted") && echoed) return undefined;
+  const event = `The delivery was lost: the sender settled it as ${theirs.kind}`;
+  return amend(peerError("delivery-lost", event, error), { retryable: false });
+}
+
+export function lost(reason: string, cause?: AmqpError): AmqpError {
+  return new AmqpError("delivery-lost", `The delivery was lost: ${reason}`, { cause });
 }

@@ -165,6 +165,6 @@ export class Attachment {
   #release(detachment: Detachment): void {
     const link = this.#link;
     this.#link = undefined;
-    link?.onDetached(this, detachment);
+    link?.onDetached(detachment);
   }
 }

@@ -1,48 +1,26 @@
-import { AmqpError, type ErrorCondition, amend } from "../errors/amqp-error.js";
+import type { AmqpError, ErrorCondition } from "../errors/amqp-error.js";
 import { Assembly } from "../link/assembly.js";
-import { Chain } from "../link/chain.js";
 import { Chunks } from "../link/chunks.js";
 import { NO_PAYLOAD, isTerminal } from "../link/delivery.js";
 import type { Closure, SendingEnd } from "../link/link.js";
-import { type DeliveryState, RELEASED } from "../message/delivery-state.js";
-import { byteOffset } from "../message/sections.js";
-import { Arrival, type ArrivalOwner, tagText } from "./arrival.js";
+import type { DeliveryState } from "../message/delivery-state.js";
+import { Arrival, type ArrivalOwner, lost, objectionIn } from "./arrival.js";
+import { Arrivals } from "./arrivals.js";
 import type { Attachment, Detachment } from "./attachment.js";
-import { conditionOf, peerError, violation } from "./conditions.js";
+import { violation } from "./conditions.js";
 import type { Flow, Transfer } from "./performatives.generated.js";
-import { advance, distance } from "./serial.js";
+import { MAX_CREDIT, ReceiverCredit } from "./receiver-credit.js";
 import { NO_ID } from "./transmission.js";
+import { Underway } from "./underway.js";
 import { type UnsettledEntry, WireLink, type WireLinkOptions } from "./wire-link.js";
-
-/** Leaves serial arithmetic room to compare counts. */
-const MAX_CREDIT = 2 ** 30;
-
-/** The delivery whose frames are coming. */
-interface Underway {
-  /** Its first transfer, which the others must agree with. */
-  readonly first: Transfer;
-  /** Undefined when it is to be ignored. */
-  readonly arrival: Arrival | undefined;
-  /** Bytes at the start of a resumed payload that we already have. */
-  skipBytes: number;
-}
 
 /** A receiving link endpoint. To the link contract it is a sending end: it gives deliveries, from the wire. */
 export class IncomingLink extends WireLink implements SendingEnd, ArrivalOwner {
   override readonly role = "receiver";
   readonly #maxMessageBytes: number;
-  readonly #unsettled = new Chain<Arrival>();
-  /** Those from earlier attachments that the sender has yet to resume, by tag. */
-  readonly #dormant = new Map<string, Arrival>();
+  readonly #arrivals = new Arrivals();
+  #credit = new ReceiverCredit(0);
   #underway: Underway | undefined = undefined;
-  #deliveryCount = 0;
-  /** What is left of the credit that we last announced. */
-  #announced = 0;
-  /** What is left of the most credit announced: after we lower it, transfers may already be on their way. */
-  #tolerated = 0;
-  #announcedDrain = false;
-  /** Deliveries that the application already has, and whose resuming transfers need credit all the same. */
-  #awaitedResumes = 0;
 
   /** Keeps the credit of the end that it is joined to off the wire. */
   withholdsCredit = false;
@@ -56,7 +34,7 @@ export class IncomingLink extends WireLink implements SendingEnd, ArrivalOwner {
   }
 
   onFlow(): void {
-    if (this.#wantedCredit() !== this.#announced || this.link.draining !== this.#announcedDrain) this.#sendFlow();
+    if (this.#credit.differsFrom(this.#wantedCredit(), this.link.draining)) this.#sendFlow();
   }
 
   onReceiverClosed(closure: Closure): void {
@@ -64,7 +42,7 @@ export class IncomingLink extends WireLink implements SendingEnd, ArrivalOwner {
   }
 
   onReceiverChange(arrival: Arrival): void {
-    const state = arrival.failure === undefined ? arrival.state : stateFor(arrival, arrival.failure);
+    const state = arrival.stateToReport();
     const decided = isTerminal(state);
     if (arrival.id === NO_ID || this.attachment?.attached !== true) {
       // Whoever holds a lost delivery must not be left waiting for its settlement.
@@ -75,7 +53,7 @@ export class IncomingLink extends WireLink implements SendingEnd, ArrivalOwner {
     if (!settled && state === arrival.reported) return;
     arrival.reported = state;
     this.attachment.session.sendDisposition("receiver", arrival.id, settled, this.#spelt(state));
-    if (settled) this.#settle(arrival);
+    if (settled) this.#arrivals.settle(arrival);
   }
 
   onDisposition(arrival: Arrival, state: DeliveryState | undefined, settled: boolean): void {
@@ -87,24 +65,22 @@ export class IncomingLink extends WireLink implements SendingEnd, ArrivalOwner {
     } else if (!settled) {
       return;
     }
-    this.#settle(arrival);
+    this.#arrivals.settle(arrival);
   }
 
   override onWireFlow({ deliveryCount, echo }: Flow): void {
-    // Only a drain moves the count on. Some senders count a delivery at its last frame, and so seem to lag.
-    const drained = Math.max(0, distance(this.#deliveryCount, deliveryCount ?? this.#deliveryCount));
-    this.#count(drained);
-    if (this.#announcedDrain && this.#announced <= 0) this.link.idle();
+    const moved = this.#credit.catchUp(deliveryCount);
+    if (this.#credit.drained) this.link.idle();
     if (echo) this.#sendFlow();
-    else if (drained > 0) this.onFlow();
+    else if (moved) this.onFlow();
   }
 
   override onTransfer(transfer: Transfer, payload: Uint8Array): void {
     const underway = this.#underway;
-    const fault = underway === undefined ? this.#faultOfFirst(transfer) : faultOfNext(underway.first, transfer);
+    const fault = underway === undefined ? this.#faultOfFirst(transfer) : underway.faultOfNext(transfer);
     if (fault !== undefined) return this.fail(fault);
     if (underway !== undefined) return this.#onPiece(underway, transfer, payload);
-    this.#count(1);
+    this.#credit.use(1);
     if (transfer.more || transfer.aborted || transfer.resume) {
       this.#underway = transfer.resume ? this.#resume(transfer) : this.#begin(transfer);
       if (this.attachment !== undefined) this.#onPiece(this.#underway, transfer, payload);
@@ -124,48 +100,37 @@ export class IncomingLink extends WireLink implements SendingEnd, ArrivalOwner {
   }
 
   protected override unsettledEntries(): UnsettledEntry[] {
-    return this.#unsettled.toArray().map((arrival) => [arrival.tag!, arrival.resumableState()]);
+    return this.#arrivals.entries();
   }
 
   protected override start(attachment: Attachment, recognised: boolean): void {
-    const { initialDeliveryCount, unsettled = [], incompleteUnsettled, source } = attachment.remote!;
+    const { initialDeliveryCount, source } = attachment.remote!;
     // An answer with no source may be a refusal, whose other fields nobody fills in.
     if (initialDeliveryCount === undefined && source !== undefined) {
       return this.fail(violation("amqp:invalid-field", "a sender's attach has no initial-delivery-count"));
     }
-    this.#deliveryCount = initialDeliveryCount ?? 0;
-    const theirs = new Set(unsettled.map(([tag]) => tagText(tag)));
-    for (const arrival of this.#unsettled.toArray()) {
-      if (!recognised) this.#lose(arrival, lost("the sender lost its state"));
-      else if (!incompleteUnsettled && !theirs.has(tagText(arrival.tag!))) this.#settle(arrival);
-      else this.#awaitResume(arrival);
-    }
+    this.#credit = new ReceiverCredit(initialDeliveryCount ?? 0);
+    this.#arrivals.start(attachment.session.received, attachment.remote!, recognised);
     if (this.link.streams) attachment.session.pace();
     this.link.signal();
   }
 
-  protected override stop(attachment: Attachment, { error }: Detachment, acknowledged: boolean): void {
+  protected override stop({ error }: Detachment, acknowledged: boolean): void {
     const reason = lost("its link was interrupted", error);
     const cutShort = this.#underway?.arrival;
     this.#underway = undefined;
-    this.#announced = this.#tolerated = this.#awaitedResumes = 0;
-    this.#announcedDrain = false;
-    this.#dormant.clear();
-    for (const arrival of this.#unsettled.toArray()) {
-      // The peer's detach may have crossed ours, so a link that can resume waits for its next map instead.
-      const heard = acknowledged && (this.leaving || !this.resumable) && isTerminal(arrival.reported);
-      attachment.session.received.delete(arrival);
-      arrival.id = NO_ID;
-      arrival.reported = undefined;
-      if (heard) this.#settle(arrival);
-      else if (!this.resumable) this.#lose(arrival, reason);
-    }
-    if (cutShort?.chunks?.ended === false) this.#interrupt(cutShort, reason);
+    // The peer's detach may have crossed ours, so a link that can resume waits for its next map instead.
+    this.#arrivals.stop(acknowledged && (this.leaving || !this.resumable));
+    if (!this.resumable) this.#arrivals.loseAll(reason);
+    if (cutShort?.chunks?.ended !== false) return;
+    // The rest of its chunks will never come. If it has an outcome already, the sender must still learn of that.
+    if (!isTerminal(cutShort.stateToReport())) return this.#arrivals.lose(cutShort, reason);
+    cutShort.abandon(reason);
+    cutShort.pace();
   }
 
   protected override finish(closure: Closure): void {
-    const reason = lost("its link is gone", closure.error);
-    for (const arrival of this.#unsettled.toArray()) this.#lose(arrival, reason);
+    this.#arrivals.loseAll(lost("its link is gone", closure.error));
     this.link.closeSender(closure);
   }
 
@@ -180,7 +145,9 @@ export class IncomingLink extends WireLink implements SendingEnd, ArrivalOwner {
       return violation("amqp:invalid-field", "a transfer asks for settle mode second on a link in mode first");
     }
     if (resume) return undefined;
-    if (this.#tolerated <= 0) return violation("amqp:link:transfer-limit-exceeded", "a transfer came without credit");
+    if (!this.#credit.allowsDelivery) {
+      return violation("amqp:link:transfer-limit-exceeded", "a transfer came without credit");
+    }
     if (this.sentIncomplete) return violation("amqp:illegal-state", "a new delivery came before the maps were whole");
     return undefined;
   }
@@ -194,18 +161,14 @@ export class IncomingLink extends WireLink implements SendingEnd, ArrivalOwner {
     if (transfer.state?.kind === "transactional-state") arrival.senderState = transfer.state;
     if (settled) return arrival;
     if (this.resumable) arrival.tag = transfer.deliveryTag;
-    // A sender uses a tag again only after it has settled the delivery that had it.
-    const earlier = this.#dormant.size > 0 ? this.#takeDormant(transfer.deliveryTag!) : undefined;
-    if (earlier !== undefined) this.#settle(earlier);
-    this.#unsettled.add(arrival);
+    this.#arrivals.add(arrival);
     this.#assignId(arrival, transfer);
     return arrival;
   }
 
   #assignId(arrival: Arrival, { deliveryId, rcvSettleMode }: Transfer): void {
-    arrival.id = deliveryId!;
     arrival.awaitsSender = (rcvSettleMode ?? this.terms.rcvSettleMode) === "second";
-    this.attachment!.session.received.add(arrival);
+    this.#arrivals.assignId(arrival, deliveryId!);
   }
 
   #begin(first: Transfer): Underway {
@@ -219,35 +182,18 @@ export class IncomingLink extends WireLink implements SendingEnd, ArrivalOwner {
     } else {
       arrival.assembly = new Assembly();
     }
-    return { first, arrival, skipBytes: 0 };
+    return new Underway(first, arrival);
   }
 
   /** Gives a delivery from an earlier attachment its new id. One that we do not know is ignored (section 2.6.13). */
   #resume(first: Transfer): Underway {
-    const arrival = this.#takeDormant(first.deliveryTag!);
-    if (arrival === undefined) return { first, arrival: undefined, skipBytes: 0 };
-    this.#assignId(arrival, first);
-    const { state } = first;
-    if (arrival.assembly === undefined) return { first, arrival, skipBytes: Infinity };
-    const have = arrival.bytesSoFar();
-    const from = state?.kind === "received" ? byteOffset(have, state.sectionNumber, state.sectionOffset) : 0;
-    if (from === undefined && !first.aborted) {
+    const arrival = this.#arrivals.wake(first.deliveryTag!);
+    const underway = new Underway(first, arrival);
+    if (arrival !== undefined) this.#assignId(arrival, first);
+    if (arrival?.assembly !== undefined && !underway.resumeAfter(arrival.assembly.bytes())) {
       this.fail(violation("amqp:invalid-field", "a delivery was resumed past the point that we had received"));
     }
-    return { first, arrival, skipBytes: have.length - (from ?? 0) };
-  }
-
-  #awaitResume(arrival: Arrival): void {
-    this.#dormant.set(tagText(arrival.tag!), arrival);
-    if (arrival.assembly === undefined) this.#awaitedResumes++;
-  }
-
-  #takeDormant(tag: Uint8Array): Arrival | undefined {
-    const arrival = this.#dormant.get(tagText(tag));
-    if (arrival === undefined) return undefined;
-    this.#dormant.delete(tagText(tag));
-    if (arrival.assembly === undefined) this.#awaitedResumes--;
-    return arrival;
+    return underway;
   }
 
   #onPiece(underway: Underway, transfer: Transfer, payload: Uint8Array): void {
@@ -257,7 +203,7 @@ export class IncomingLink extends WireLink implements SendingEnd, ArrivalOwner {
     // It may have used credit without the application getting a delivery.
     if (last && (transfer.aborted || first.resume)) this.link.signal();
     if (arrival === undefined) return;
-    if (transfer.aborted) return this.#lose(arrival, lost("the sender aborted it"));
+    if (transfer.aborted) return this.#arrivals.lose(arrival, lost("the sender aborted it"));
     if (arrival.id !== NO_ID && (first.resume || transfer.settled === true)) {
       this.onDisposition(arrival, transfer.state, transfer.settled === true);
     }
@@ -269,14 +215,11 @@ export class IncomingLink extends WireLink implements SendingEnd, ArrivalOwner {
       // The application has had it since before the link resumed, and may have decided meanwhile.
       if (last) this.onReceiverChange(arrival);
     } else {
-      const fresh = payload.subarray(Math.min(underway.skipBytes, payload.length));
-      underway.skipBytes -= payload.length - fresh.length;
+      const fresh = underway.fresh(payload);
       if (assembly.length + fresh.length > this.#maxMessageBytes) return this.fail(this.#tooLarge());
       assembly.append(fresh);
       if (!last) return;
-      if (first.resume && (underway.skipBytes > 0 || isTerminal(first.state))) {
-        return this.#lose(arrival, lost("the sender ended it without sending the rest"));
-      }
+      if (underway.lacksRest) return this.#arrivals.lose(arrival, lost("the sender ended it without sending the rest"));
       arrival.payload = assembly.bytes();
       arrival.assembly = undefined;
       this.link.send(arrival);
@@ -288,51 +231,17 @@ export class IncomingLink extends WireLink implements SendingEnd, ArrivalOwner {
     return { kind: "rejected", error: this.spellRejection(state.error) };
   }
 
-  #settle(arrival: Arrival): void {
-    this.#forget(arrival);
-    arrival.confirm();
-  }
-
-  #lose(arrival: Arrival, reason: AmqpError): void {
-    this.#forget(arrival);
-    arrival.abandon(reason);
-    arrival.pace();
-    if (isTerminal(arrival.state)) arrival.confirm();
-  }
-
-  /** The rest of its chunks will never come. If it has an outcome already, the sender must still learn of that. */
-  #interrupt(arrival: Arrival, reason: AmqpError): void {
-    if (!this.resumable || !isTerminal(arrival.state)) return this.#lose(arrival, reason);
-    arrival.abandon(reason);
-    arrival.pace();
-  }
-
-  #forget(arrival: Arrival): void {
-    if (!this.#unsettled.delete(arrival)) return;
-    this.attachment?.session.received.delete(arrival);
-    arrival.id = NO_ID;
-  }
-
-  #count(deliveries: number): void {
-    this.#deliveryCount = advance(this.#deliveryCount, deliveries);
-    this.#announced = Math.max(0, this.#announced - deliveries);
-    this.#tolerated -= deliveries;
-  }
-
   #wantedCredit(): number {
     if (this.withholdsCredit) return 0;
     // A message that is half here has used the wire's credit, and not yet the application's.
     const assembling = this.#underway?.arrival?.assembly === undefined ? 0 : 1;
-    return Math.max(0, Math.min(MAX_CREDIT, this.link.credit + this.#awaitedResumes - assembling));
+    return Math.max(0, Math.min(MAX_CREDIT, this.link.credit + this.#arrivals.awaitedResumes - assembling));
   }
 
   #sendFlow(): void {
     if (this.attachment?.attached !== true) return;
     const { session, handle } = this.attachment;
-    const linkCredit = (this.#announced = this.#wantedCredit());
-    const drain = (this.#announcedDrain = this.link.draining);
-    this.#tolerated = Math.max(this.#tolerated, linkCredit);
-    session.sendFlow({ handle, deliveryCount: this.#deliveryCount, linkCredit, drain });
+    session.sendFlow(this.#credit.announce(handle, this.#wantedCredit(), this.link.draining));
   }
 
   #tooLarge(): AmqpError {
@@ -341,34 +250,4 @@ export class IncomingLink extends WireLink implements SendingEnd, ArrivalOwner {
       `a message exceeds the limit of ${this.#maxMessageBytes} bytes`,
     );
   }
-}
-
-function faultOfNext(first: Transfer, { deliveryId, deliveryTag, messageFormat }: Transfer): AmqpError | undefined {
-  const agrees =
-    (deliveryId ?? first.deliveryId) === first.deliveryId &&
-    (messageFormat ?? first.messageFormat ?? 0) === (first.messageFormat ?? 0) &&
-    (deliveryTag === undefined || tagText(deliveryTag) === tagText(first.deliveryTag!));
-  return agrees ? undefined : violation("amqp:invalid-field", "a transfer contradicts the first one of its delivery");
-}
-
-/** What to tell the sender when the next hop failed. No state at all means that nobody knows. */
-function stateFor({ exposed }: Arrival, failure: AmqpError): DeliveryState | undefined {
-  if (exposed) return undefined;
-  return failure.code === "message-too-large" ? { kind: "rejected", error: conditionOf(failure) } : RELEASED;
-}
-
-/** A sender that could not apply our outcome answers with another, or with a rejection for a reason of its own. */
-function objectionIn(theirs: DeliveryState, ours: DeliveryState | undefined): AmqpError | undefined {
-  if (ours?.kind === "transactional-state") return undefined;
-  const error = theirs.kind === "rejected" ? theirs.error : undefined;
-  // Our condition may have been cut down to fit a frame.
-  const echoed =
-    error === undefined || (ours?.kind === "rejected" && ours.error?.condition.startsWith(error.condition));
-  if (theirs.kind === (ours?.kind ?? "accepted") && echoed) return undefined;
-  const event = `The delivery was lost: the sender settled it as ${theirs.kind}`;
-  return amend(peerError("delivery-lost", event, error), { retryable: false });
-}
-
-function lost(reason: string, cause?: AmqpError): AmqpError {
-  return new AmqpError("delivery-lost", `The delivery was lost: ${reason}`, { cause });
 }

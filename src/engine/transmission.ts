@@ -1,12 +1,15 @@
 import type { Chained } from "../link/chain.js";
 import { type Delivery, type Holder, NO_PAYLOAD } from "../link/delivery.js";
 import type { DeliveryState } from "../message/delivery-state.js";
-import type { Unsettled } from "./session.js";
+import { type MutableTransfer, bareState } from "./output.js";
+import type { Session, Unsettled } from "./session.js";
 
 /** The delivery has no id on the present session. */
 export const NO_ID = -1;
 
 const TAG_BYTES = 6;
+/** A tag is written into its frame at once, so all transmissions share one buffer for it. */
+const tagBuffer = new Uint8Array(TAG_BYTES);
 
 export interface TransmissionOwner {
   onSenderChange(transmission: Transmission): void;
@@ -21,7 +24,7 @@ export interface Resumption {
   readonly aborted: boolean;
 }
 
-/** A delivery as an outgoing link keeps it, until it is settled. */
+/** A delivery as an outgoing link keeps it until it is settled, and cuts it into frames. */
 export class Transmission implements Holder, Unsettled, Chained<Transmission> {
   readonly #owner: TransmissionOwner;
   readonly delivery: Delivery;
@@ -36,8 +39,8 @@ export class Transmission implements Holder, Unsettled, Chained<Transmission> {
   carriedOver = false;
   resumption: Resumption | undefined = undefined;
   /** The payload, or the chunk of it, that is being written, and how far that has got. */
-  bytes = NO_PAYLOAD;
-  offset = 0;
+  #bytes = NO_PAYLOAD;
+  #offset = 0;
   /** How many frames have been written for it, on all attachments. */
   frames = 0;
 
@@ -45,6 +48,52 @@ export class Transmission implements Holder, Unsettled, Chained<Transmission> {
     this.#owner = owner;
     this.delivery = delivery;
     this.tag = tag;
+  }
+
+  /** Starts it on an attachment, and returns the fields of its first transfer. */
+  begin(handle: number, id: number, settled: boolean): MutableTransfer {
+    const { delivery, resumption } = this;
+    this.id = id;
+    this.announced = delivery.exposed = true;
+    this.#bytes = delivery.payload;
+    this.#offset = resumption?.offset ?? 0;
+    return {
+      handle,
+      deliveryId: id,
+      deliveryTag: encodeTag(this.tag, tagBuffer),
+      messageFormat: delivery.format,
+      settled,
+      more: false,
+      state: resumption === undefined ? delivery.senderState : bareState(resumption.state),
+      resume: resumption !== undefined,
+      aborted: resumption?.aborted,
+    };
+  }
+
+  /** False while a stream waits for its next chunk. */
+  hasFrame(): boolean {
+    const { chunks, abandoned } = this.delivery;
+    if (chunks === undefined || this.#offset < this.#bytes.length) return true;
+    return chunks.heldBytes > 0 || chunks.ended || abandoned !== undefined;
+  }
+
+  /** Writes the next frame, and leaves `more` and `aborted` in `fields` as they were written. */
+  writeFrame(session: Session, fields: MutableTransfer): void {
+    const { delivery } = this;
+    const { chunks } = delivery;
+    if (delivery.abandoned !== undefined && fields.deliveryId === undefined) {
+      fields.aborted = true;
+      this.#bytes = NO_PAYLOAD;
+      this.#offset = 0;
+    } else if (chunks !== undefined) {
+      if (this.#offset === this.#bytes.length) {
+        this.#bytes = delivery.takeChunk() ?? NO_PAYLOAD;
+        this.#offset = 0;
+      }
+      fields.more = !chunks.exhausted;
+    }
+    this.frames++;
+    this.#offset = session.sendTransfer(fields, this.#bytes, this.#offset);
   }
 
   /** Stops hearing of the delivery, which another link may hold by now. */

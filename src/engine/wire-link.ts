@@ -125,11 +125,11 @@ export abstract class WireLink {
     this.start(attachment, recognised);
   }
 
-  onDetached(attachment: Attachment, detachment: Detachment): void {
+  onDetached(detachment: Detachment): void {
     this.attachment = undefined;
     const { scope, byPeer, closed, error } = detachment;
     const orderly = scope === "link" && error === undefined;
-    this.stop(attachment, detachment, orderly && !byPeer);
+    this.stop(detachment, orderly && !byPeer);
     if (this.#leaving !== undefined) this.#finish({ ...this.#leaving, error: error ?? this.#leaving.error }, false);
     // A Linkwire peer reports on everything that its application saw before it closes a link.
     else if (orderly && closed && byPeer) this.#finish({ error, destroy: true }, this.#partner !== undefined);
@@ -146,7 +146,7 @@ export abstract class WireLink {
   /** Both attaches have been exchanged. `recognised` says whether the peer's unsettled map can be trusted. */
   protected abstract start(attachment: Attachment, recognised: boolean): void;
   /** `acknowledged` says that the peer answered our detach, and so has seen everything that we sent. */
-  protected abstract stop(attachment: Attachment, detachment: Detachment, acknowledged: boolean): void;
+  protected abstract stop(detachment: Detachment, acknowledged: boolean): void;
   /** `accounted` says that the peer acted on no delivery that it gave no outcome for. */
   protected abstract finish(closure: Closure, accounted: boolean): void;
 
