@@ -62,8 +62,8 @@ const terminusRules = {
   expiryPolicy: check.oneOf("link-detach", "session-end", "connection-close", "never"),
   timeout: check.integer(0, 0xffffffff),
   dynamic: check.flag,
-  dynamicNodeProperties: check.record,
-  capabilities: check.names,
+  dynamicNodeProperties: check.fields,
+  capabilities: check.symbols,
 };
 
 const linkRules: check.Rules<LinkOptions> = {
@@ -75,16 +75,16 @@ const linkRules: check.Rules<LinkOptions> = {
   source: check.shape<Omit<Source, "kind">>({
     ...terminusRules,
     distributionMode: check.name,
-    filter: check.record,
+    filter: check.fields,
     defaultOutcome: check.record,
-    outcomes: check.names,
+    outcomes: check.symbols,
   }),
   target: check.shape<Omit<Target, "kind">>(terminusRules),
   sndSettleMode: check.oneOf("unsettled", "settled", "mixed"),
   rcvSettleMode: check.oneOf("first", "second"),
-  offeredCapabilities: check.names,
-  desiredCapabilities: check.names,
-  properties: check.record,
+  offeredCapabilities: check.symbols,
+  desiredCapabilities: check.symbols,
+  properties: check.fields,
 };
 
 export const senderRules: check.Rules<SenderOptions> = {

@@ -1,3 +1,5 @@
+import * as write from "../codec/write-fields.js";
+import { Writer } from "../codec/writer.js";
 import { invalidArgument } from "../errors/amqp-error.js";
 
 /** Throws if `value` will not do for the option at `path`. The message never shows text, which may be a secret. */
@@ -58,6 +60,12 @@ export const name = rule("a string that is not empty", (value) => typeof value =
 export const names = listOf(name);
 export const callback = rule("a function", (value) => typeof value === "function");
 export const record = rule("an object", isObject);
+// These two are sent later, when nobody could be told that they cannot be.
+export const fields: Rule = (value, path) => write.fields(new Writer(256), value, path);
+export const symbols: Rule = (value, path) => {
+  names(value, path);
+  write.symbols(new Writer(256), value, path);
+};
 export const limit = or(Infinity, integer(1));
 export const duration = rule(
   `from 0 to ${MAX_TIMER_MS} milliseconds, or Infinity`,

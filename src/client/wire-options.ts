@@ -36,9 +36,9 @@ export const wireRules: check.Rules<WireOptions> = {
   maxFrameBytes: check.integer(MIN_MAX_FRAME_BYTES, 2 ** 30),
   maxMessageBytes: check.limit,
   maxSessions: check.integer(1, 65536),
-  properties: check.record,
-  offeredCapabilities: check.names,
-  desiredCapabilities: check.names,
+  properties: check.fields,
+  offeredCapabilities: check.symbols,
+  desiredCapabilities: check.symbols,
   logger: check.logger,
 };
 
