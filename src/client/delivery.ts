@@ -118,7 +118,7 @@ export class DeliveryHandle<B> implements Delivery<B>, Holder, Chained<DeliveryH
   }
 
   reject(error?: Error | ErrorCondition | string, options?: SettleOptions): Promise<void> {
-    return this.#settle(encodable({ kind: "rejected", error: conditionFrom(error) }), options);
+    return this.#settle({ kind: "rejected", error: checkedCondition(error) }, options);
   }
 
   release(options?: SettleOptions): Promise<void> {
@@ -212,6 +212,13 @@ export function conditionFrom(error: unknown, fallback = "amqp:internal-error"):
     description: description?.toWellFormed(),
     info: isCondition ? given.info : undefined,
   };
+}
+
+/** The same for an error that the application chose to give, which throws if it could not be sent. */
+export function checkedCondition(error: unknown, fallback?: string): ErrorCondition | undefined {
+  const condition = conditionFrom(error, fallback);
+  encodable({ kind: "rejected", error: condition });
+  return condition;
 }
 
 /** Throws now for a value that would fail later, when the outcome is written and nobody could be told. */

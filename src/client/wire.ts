@@ -5,7 +5,7 @@ import { AmqpError, type ErrorCondition } from "../errors/amqp-error.js";
 import type { Remote } from "../link/remote.js";
 import type { SaslChannel } from "../sasl/channel.js";
 import type { Transport, TransportHandler } from "../transport/transport.js";
-import { conditionFrom } from "./delivery.js";
+import { checkedCondition } from "./delivery.js";
 import { ANSWER_TIMEOUT_MS } from "./handle.js";
 import type { Runtime } from "./runtime.js";
 import { type Deferred, deferred, handled } from "./waiting.js";
@@ -66,7 +66,7 @@ export class Wire implements ConnectionHost, TransportHandler, SaslChannel {
       certificate: this.#transport.certificate,
       closed: this.gone.then((error) => (isOrderly(error) ? undefined : error)),
       close: async (error?: ErrorCondition) => {
-        const told = conditionFrom(error);
+        const told = checkedCondition(error);
         this.engine.close(told && new AmqpError("closed", "The connection was closed from this side", told));
         await this.gone;
       },

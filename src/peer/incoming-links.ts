@@ -1,4 +1,4 @@
-import { conditionFrom } from "../client/delivery.js";
+import { checkedCondition } from "../client/delivery.js";
 import type { LinkHandle } from "../client/link-handle.js";
 import {
   type LinkOptions,
@@ -125,9 +125,12 @@ export class IncomingLinks {
   #wrap(request: AttachRequest): IncomingLink {
     const { role, terms, remote } = request;
     let answered = false;
-    const answerOnce = (): void => {
+    /** An answer that throws has not been given. */
+    const answerOnce = <T>(answer: () => T): T => {
       if (answered) throw invalidArgument("The link has already been accepted or refused");
+      const result = answer();
       answered = true;
+      return result;
     };
     const link = {
       address: nodeTerminus(role, terms)?.address,
@@ -136,13 +139,11 @@ export class IncomingLinks {
       terms,
       accept: async (options: LinkOptions = {}) => {
         (role === "sender" ? checkReceiverOptions : checkSenderOptions)(options, "accept options");
-        answerOnce();
-        return this.#accept(request, options);
+        return answerOnce(() => this.#accept(request, options));
       },
       refuse: (error: Error | ErrorCondition | string = "the application refused the link") => {
-        answerOnce();
-        const { condition, description, info } = conditionFrom(error, "amqp:not-allowed")!;
-        request.refuse(new AmqpError("link-refused", "The link was refused", { condition, description, info }));
+        const reason = checkedCondition(error, "amqp:not-allowed");
+        answerOnce(() => request.refuse(new AmqpError("link-refused", "The link was refused", reason)));
       },
     } as unknown as IncomingLink;
     this.#requests.set(link, request);
