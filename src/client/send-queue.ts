@@ -4,6 +4,7 @@ import type { Link } from "../link/link.js";
 import type { SenderOptions } from "./link-options.js";
 import type { Payloads } from "./payloads.js";
 import type { Send, SendOwner } from "./send.js";
+import type { StreamFeeder } from "./stream-feeder.js";
 import { type Deferred, deferred } from "./waiting.js";
 
 const MAX_UNSETTLED_BYTES = 64 * 1024 * 1024;
@@ -18,6 +19,8 @@ export class SendQueue implements SendOwner {
   readonly #maxQueuedBytes: number;
   readonly #timeoutMs: number;
   #firstWaiting: Send | undefined = undefined;
+  /** The stream whose body is being read. Nothing may overtake it, which only a wire would ensure by itself. */
+  #streaming: Send | undefined = undefined;
   #queuedBytes = 0;
   #unsettledBytes = 0;
   #timer: ReturnType<typeof setTimeout> | undefined = undefined;
@@ -60,6 +63,7 @@ export class SendQueue implements SendOwner {
     if (send === this.#firstWaiting) this.#firstWaiting = send.next;
     if (!this.#pending.delete(send)) return false;
     if (send.payloadSpent && send.slab !== undefined) this.#payloads.release(send.slab);
+    if (send === this.#streaming) this.#onStreamOver();
     if (send.handed) {
       if (this.#unsettledBytes >= this.#maxUnsettledBytes) this.#link.signal();
       this.#unsettledBytes -= send.weightBytes;
@@ -88,15 +92,25 @@ export class SendQueue implements SendOwner {
   #handOver(): void {
     const link = this.#link;
     for (let send = this.#firstWaiting; send !== undefined; send = this.#firstWaiting) {
-      if (this.#unsettledBytes >= this.#maxUnsettledBytes || !link.canSend()) return;
+      if (this.#unsettledBytes >= this.#maxUnsettledBytes || this.#streaming !== undefined || !link.canSend()) return;
       this.#firstWaiting = send.next;
       this.#queuedBytes -= send.weightBytes;
       this.#unsettledBytes += send.weightBytes;
       send.handed = true;
-      send.feeder?.start();
+      if (send.feeder !== undefined) this.#startStream(send, send.feeder);
       link.send(send);
       send.onHanded?.();
     }
+  }
+
+  #startStream(send: Send, feeder: StreamFeeder): void {
+    this.#streaming = send;
+    void feeder.run().then(() => send === this.#streaming && this.#onStreamOver());
+  }
+
+  #onStreamOver(): void {
+    this.#streaming = undefined;
+    this.#link.signal();
   }
 
   #onEmpty(): void {

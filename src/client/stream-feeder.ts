@@ -25,8 +25,9 @@ export class StreamFeeder {
     this.#around = around;
   }
 
-  start(): void {
-    this.#feed().catch((cause: unknown) => {
+  /** Resolves when the body has ended or failed. */
+  run(): Promise<void> {
+    return this.#feed().catch((cause: unknown) => {
       this.#send.cancel(new AmqpError("stream-failed", `The body's source failed: ${messageOf(cause)}`, { cause }));
     });
   }
