@@ -1,6 +1,6 @@
 import type { AmqpError } from "../errors/amqp-error.js";
 import { Chain } from "../link/chain.js";
-import { isTerminal } from "../link/delivery.js";
+import { NO_PAYLOAD, isTerminal } from "../link/delivery.js";
 import { type Arrival, lost, tagText } from "./arrival.js";
 import type { DeliveryTable } from "./delivery-table.js";
 import type { Attach } from "./performatives.generated.js";
@@ -15,6 +15,10 @@ export class Arrivals {
   readonly #dormant = new Map<string, Arrival>();
   /** Where the present session finds them by id. */
   #table: DeliveryTable<Unsettled> | undefined = undefined;
+  /** Those that we settled with no outcome. They stay in our map, or a cut would have them sent again. */
+  #unheard: Arrival[] = [];
+  /** One whose outcome we reported after them, so that its settlement shows that the sender heard of them too. */
+  #witness: Arrival | undefined = undefined;
   /** Deliveries that the application already has, and whose resuming transfers need credit all the same. */
   awaitedResumes = 0;
 
@@ -42,6 +46,23 @@ export class Arrivals {
   settle(arrival: Arrival): void {
     this.#forget(arrival);
     arrival.confirm();
+  }
+
+  /** We settled it with no outcome, which the sender does not answer. */
+  settleUnheard(arrival: Arrival): void {
+    this.#dropId(arrival);
+    this.#unheard.push(arrival);
+    this.#witness = undefined;
+    arrival.payload = NO_PAYLOAD;
+    arrival.confirm();
+  }
+
+  onOutcomeReported(arrival: Arrival): void {
+    if (this.#unheard.length > 0) this.#witness ??= arrival;
+  }
+
+  onOutcomeAnswered(arrival: Arrival): void {
+    if (arrival === this.#witness) for (const unheard of this.#unheard.splice(0)) this.#forget(unheard);
   }
 
   lose(arrival: Arrival, reason: AmqpError): void {
@@ -74,6 +95,7 @@ export class Arrivals {
   /** The attachment is over. `heard` says that the sender has seen every outcome that we reported. */
   stop(heard: boolean): void {
     this.#dormant.clear();
+    this.#unheard = [];
     this.awaitedResumes = 0;
     for (const arrival of this.#unsettled.toArray()) {
       if (heard && isTerminal(arrival.reported)) this.settle(arrival);
@@ -92,6 +114,7 @@ export class Arrivals {
   }
 
   #dropId(arrival: Arrival): void {
+    if (arrival === this.#witness) this.#witness = undefined;
     this.#table?.delete(arrival);
     arrival.id = NO_ID;
     arrival.reported = undefined;

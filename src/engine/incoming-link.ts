@@ -53,11 +53,14 @@ export class IncomingLink extends WireLink implements SendingEnd, ArrivalOwner {
     if (!settled && state === arrival.reported) return;
     arrival.reported = state;
     this.attachment.session.sendDisposition("receiver", arrival.id, settled, this.#spelt(state));
-    if (settled) this.#arrivals.settle(arrival);
+    if (settled && !decided && this.resumable) this.#arrivals.settleUnheard(arrival);
+    else if (settled) this.#arrivals.settle(arrival);
+    else if (decided) this.#arrivals.onOutcomeReported(arrival);
   }
 
   onDisposition(arrival: Arrival, state: DeliveryState | undefined, settled: boolean): void {
     if (isTerminal(state)) {
+      this.#arrivals.onOutcomeAnswered(arrival);
       // An outcome takes effect at the sender, so its word is final (section 3.4.6, delivery 13).
       const objection = objectionIn(state!, this.#spelt(arrival.state));
       if (objection !== undefined) arrival.abandon(objection);
@@ -124,7 +127,7 @@ export class IncomingLink extends WireLink implements SendingEnd, ArrivalOwner {
     if (!this.resumable) this.#arrivals.loseAll(reason);
     if (cutShort?.chunks?.ended !== false) return;
     // The rest of its chunks will never come. If it has an outcome already, the sender must still learn of that.
-    if (!isTerminal(cutShort.stateToReport())) return this.#arrivals.lose(cutShort, reason);
+    if (!isTerminal(cutShort.state) && !cutShort.settledByReceiver) return this.#arrivals.lose(cutShort, reason);
     cutShort.abandon(reason);
     cutShort.pace();
   }

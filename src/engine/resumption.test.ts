@@ -163,6 +163,24 @@ t.test("a receiver that streams keeps what came whole or has an outcome, and for
   }
 });
 
+t.test("a delivery settled with no outcome stays in the map until the sender answers a later one", async (t) => {
+  for (const [answered, listed] of [
+    [false, `0:${shown(0, 0)} 1:accepted`],
+    [true, ""],
+  ]) {
+    const { partner, app, wire } = Partner.begun().receiver(RESUMABLE);
+    partner.says(first(0), first(1));
+    Object.assign(app.deliveries[0], { exposed: true }).fail(failure());
+    app.deliveries[1].update(ACCEPTED);
+    t.equal(partner.hears()[0], "disposition(receiver first=0 settled)");
+    if (answered) partner.says(disposition({ role: "sender", first: 1, settled: true, state: ACCEPTED }));
+    partner.interrupt();
+    t.match(partner.attach(wire, { unsettled: mapOf(undefined) })[0], `unsettled={${listed}}`);
+    const said = partner.says(first(0, "m", { resume: true })).filter((frame) => frame.startsWith("disposition"));
+    t.strictSame([said, app.deliveries.length], [answered ? [] : ["disposition(receiver first=0 settled)"], 2]);
+  }
+});
+
 t.test("a detach that may have crossed ours does not settle our outcomes", async (t) => {
   const { partner, app, wire } = Partner.begun().receiver(RESUMABLE);
   partner.says(first(0));

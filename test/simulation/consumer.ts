@@ -1,3 +1,4 @@
+import { AmqpError } from "../../src/errors/amqp-error.js";
 import type { Delivery } from "../../src/link/delivery.js";
 import type { Closure, Link, ReceivingEnd } from "../../src/link/link.js";
 import { ACCEPTED, type DeliveryState, RELEASED } from "../../src/message/delivery-state.js";
@@ -24,6 +25,8 @@ export class Consumer extends Application implements ReceivingEnd {
   readonly #window = this.world.random.pick([1, 3, 10, 100]);
   readonly #delaysMs = this.world.random.pick([[0], [0, 0, 30], [10, 200], [0, 0, 0, 0, 3000]]);
   readonly #outcomes = this.world.random.pick([[ACCEPTED], OUTCOMES]);
+  /** How often it passes a message on and never learns what became of it, as a node may. */
+  readonly #doubtChance = this.world.random.pick([0, 0, 0.2]);
   readonly #undecided = new Map<Delivery, Entry>();
   #received = 0;
   /** The most deliveries that it has ever asked for. */
@@ -124,10 +127,18 @@ export class Consumer extends Application implements ReceivingEnd {
     else this.world.within(delayMs, () => this.#decide(delivery));
   }
 
+  #giveUp(delivery: Delivery, entry: Entry): void {
+    this.log(`decides ${entry.number}: nobody knows`);
+    this.route.onDecided(entry, delivery, undefined);
+    delivery.exposed = true;
+    this.call(() => delivery.fail(new AmqpError("outcome-unknown", "The next hop is gone")));
+  }
+
   #decide(delivery: Delivery): void {
     const entry = this.#undecided.get(delivery);
     if (entry === undefined) return;
     this.#undecided.delete(delivery);
+    if (this.world.random.chance(this.#doubtChance)) return this.#giveUp(delivery, entry);
     const outcome = this.world.random.pick(this.#outcomes);
     this.log(`decides ${entry.number}: ${outcome.kind}`);
     this.route.onDecided(entry, delivery, outcome);

@@ -63,6 +63,12 @@ export const FAULTS: readonly Fault[] = [
     "!theirs.has(tagText(arrival.tag))",
     "false",
   ),
+  fault(
+    "the receiver forgets what it settled with no outcome",
+    "engine/incoming-link",
+    "settled && !decided && this.resumable",
+    "false",
+  ),
   fault("a merged disposition mixes outcomes", "engine/output", "range.state === state &&", ""),
   fault("a drain is never answered", "engine/outgoing-link", "this.#credit.drainDue = this.#credit.drain;", ""),
   fault("links do not wake when the window opens", "engine/session", "this.context.turns.enqueue(link)", ";"),

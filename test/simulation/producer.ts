@@ -12,7 +12,7 @@ class Send extends Delivery {
 
   constructor(scheduler: Scheduler, route: Route, onChange: (send: Send) => void) {
     const entry = route.nextMessage();
-    super(scheduler, entry.streamed ? NO_PAYLOAD : entry.bytes, route.guarantee);
+    super(scheduler, entry.streamed ? NO_PAYLOAD : entry.bytes.slice(), route.guarantee);
     this.entry = entry;
     this.#onChange = onChange;
     this.format = entry.number;
@@ -87,6 +87,7 @@ export class Producer extends Application implements SendingEnd {
       send,
       send.failure ?? send.state ?? new AmqpError("outcome-unknown", "It was settled with no outcome"),
     );
+    if (send.payloadSpent) send.payload.fill(0xee);
     const confirm = (): void => this.call(() => send.confirm());
     if (this.#confirmWithinMs === 0) confirm();
     else this.world.within(this.#confirmWithinMs, confirm);

@@ -14,7 +14,8 @@ export interface Entry {
   seen: boolean;
   /** The arrivals that the receiving application read to the end, or gave an outcome. */
   readonly taken: Set<Delivery>;
-  readonly outcomes: DeliveryState[];
+  /** Undefined stands for a settlement with no outcome. */
+  readonly outcomes: (DeliveryState | undefined)[];
 }
 
 const NOISE = Uint8Array.from({ length: 1 << 17 }, (_, index) => Math.imul(index, 0x9e3779b1) >>> 13);
@@ -85,7 +86,7 @@ export class Route {
     this.#onTaken(entry, arrival);
   }
 
-  onDecided(entry: Entry, arrival: Delivery, outcome: DeliveryState): void {
+  onDecided(entry: Entry, arrival: Delivery, outcome: DeliveryState | undefined): void {
     entry.outcomes.push(outcome);
     if (arrival.abandoned === undefined && this.guarantee !== "at-most-once") this.#onTaken(entry, arrival);
   }
@@ -95,7 +96,7 @@ export class Route {
     this.#world.count("messages");
     if (result === "cancelled") return;
     if (result !== "returned" && "kind" in result) {
-      const given = entry.outcomes.some((outcome) => sameOutcome(outcome, result));
+      const given = entry.outcomes.some((outcome) => outcome !== undefined && sameOutcome(outcome, result));
       return this.#check(entry, given || this.guarantee === "at-most-once", `ended ${result.kind}, which nobody said`);
     }
     if (result !== "returned" && result.code === "message-too-large") {
@@ -104,7 +105,11 @@ export class Route {
     this.#world.count("sends in doubt or returned");
     // A listener's links outlive a connection only if they can resume.
     const linkMayEnd = this.disrupted || (!this.clientSends && this.guarantee !== "exactly-once");
-    this.#check(entry, linkMayEnd || entry.streamed, `failed for no reason: ${result}`);
+    this.#check(
+      entry,
+      linkMayEnd || entry.streamed || entry.outcomes.includes(undefined),
+      `failed for no reason: ${result}`,
+    );
   }
 
   checkAtEnd(): void {
