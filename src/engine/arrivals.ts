@@ -76,6 +76,11 @@ export class Arrivals {
     for (const arrival of this.#unsettled.toArray()) this.lose(arrival, reason);
   }
 
+  /** Those with an id, for which the sender has been told no outcome. */
+  undecided(): Arrival[] {
+    return this.#unsettled.toArray().filter(({ id, reported }) => id !== NO_ID && !isTerminal(reported));
+  }
+
   /** Our unsettled map. */
   entries(): UnsettledEntry[] {
     return this.#unsettled.toArray().map((arrival) => [arrival.tag!, arrival.resumableState()]);

@@ -38,6 +38,11 @@ export class IncomingLink extends WireLink implements SendingEnd, ArrivalOwner {
   }
 
   onReceiverClosed(closure: Closure): void {
+    // The sender of a resumable link takes silence about a delivery to mean that nobody saw it.
+    for (const arrival of this.resumable && this.attachment?.attached === true ? this.#arrivals.undecided() : []) {
+      if (arrival.exposed) this.attachment!.session.sendDisposition("receiver", arrival.id, true, undefined);
+      this.#arrivals.lose(arrival, lost("its link is closing", closure.error));
+    }
     this.close(closure);
   }
 

@@ -244,6 +244,15 @@ t.test("a send that is not yet resumed stays in doubt when the receiver closes",
   t.strictSame([deliveries[0].result, deliveries[0].exposed, app.undecided], ["outcome-unknown", true, []]);
 });
 
+t.test("a receiver that closes reports on what was seen, and keeps the rest from being seen", async (t) => {
+  const { partner, app } = Partner.begun().receiver(RESUMABLE);
+  partner.says(first(0), first(1));
+  app.deliveries[0].exposed = true;
+  app.link.closeReceiver({ error: undefined, destroy: true });
+  t.strictSame(partner.hears(), ["disposition(receiver first=0 settled)", "detach(handle=0 closed)"]);
+  t.equal(app.deliveries[1].abandoned.code, "delivery-lost");
+});
+
 t.test("under the receiver's incomplete map, the sender only resumes, and then detaches", async (t) => {
   const { partner, app, wire, deliveries } = sending(2);
   partner.interrupt();

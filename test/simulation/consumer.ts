@@ -52,6 +52,7 @@ export class Consumer extends Application implements ReceivingEnd {
     this.log(`gets ${entry.number}${delivery.chunks === undefined ? "" : " in chunks"}`);
     world.check(++this.#received <= this.#limit, `${route.name}: more came than the application ever asked for`);
     this.#undecided.set(delivery, entry);
+    delivery.exposed = true;
     if (delivery.chunks === undefined) this.#onWhole(delivery, entry, delivery.payload);
     else this.#readChunks(delivery, entry);
     this.stir();
@@ -71,9 +72,9 @@ export class Consumer extends Application implements ReceivingEnd {
     this.station.forward();
   }
 
-  /** Like the real receiver, it first gives an outcome for everything that it has seen. */
+  /** A receiver first gives an outcome for everything that it has seen, and a node that shuts down does not. */
   override close(closure: Closure = { error: undefined, destroy: true }): void {
-    for (const delivery of [...this.#undecided.keys()]) this.#decide(delivery);
+    if (this.world.random.chance(0.5)) for (const delivery of [...this.#undecided.keys()]) this.#decide(delivery);
     this.closed = true;
     this.call(() => this.link.closeReceiver(closure));
   }
@@ -130,7 +131,6 @@ export class Consumer extends Application implements ReceivingEnd {
   #giveUp(delivery: Delivery, entry: Entry): void {
     this.log(`decides ${entry.number}: nobody knows`);
     this.route.onDecided(entry, delivery, undefined);
-    delivery.exposed = true;
     this.call(() => delivery.fail(new AmqpError("outcome-unknown", "The next hop is gone")));
   }
 
