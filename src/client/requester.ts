@@ -121,7 +121,7 @@ class RequesterHandle<Request, Reply> extends Handle implements Requester<Reques
   ): Promise<void> {
     if (this.#recovered !== undefined) {
       // The caller may change its message while this waits.
-      if (streamSourceOf(message) === undefined) message = decodeMessage(encodeMessage(message)) as Message<Request>;
+      if (streamSourceOf(message) === undefined) message = decodeMessage<Request>(encodeMessage(message));
       await unlessAborted(this.#recovered.promise, signal);
     }
     const id = `${this.#prefix}-${++this.#count}`;

@@ -11,14 +11,21 @@ export const range = (count, first = 0) => Array.from({ length: count }, (_, ind
 export const numbered = (count, first = 0) => range(count, first).map((body) => ({ body }));
 export const bodiesOf = (deliveries) => deliveries.map(({ message }) => message.body);
 
+/** The product catches its own bugs and logs them, so without this they would pass unseen. */
+function watchdog(t) {
+  const quiet = () => {};
+  const error = ({ err }, message) => message === "internal error" && t.threw(err);
+  return { debug: quiet, info: quiet, warn: quiet, error };
+}
+
 export async function startPeer(t, options = {}) {
-  const peer = await listen({ port: 0, ...options });
+  const peer = await listen({ port: 0, logger: watchdog(t), ...options });
   t.teardown(() => peer.close({ timeoutMs: 0 }));
   return peer;
 }
 
 export async function connectTo(t, url, options = {}) {
-  const connection = await connect(url, { reconnect: QUICKLY, ...options });
+  const connection = await connect(url, { reconnect: QUICKLY, logger: watchdog(t), ...options });
   t.teardown(() => connection.close({ timeoutMs: 0 }));
   return connection;
 }
