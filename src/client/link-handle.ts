@@ -1,5 +1,5 @@
 import type { AmqpError } from "../errors/amqp-error.js";
-import { type LinkTerms, type Role, isDurable, nodeTerminus } from "../link/attach.js";
+import { type LinkTerms, RESUME_CAPABILITY, type Role, isDurable, nodeTerminus } from "../link/attach.js";
 import type { Closure, Link } from "../link/link.js";
 import { ANSWER_TIMEOUT_MS, type Closable, Handle } from "./handle.js";
 import { type LinkStatus, StatusFeed } from "./status.js";
@@ -78,6 +78,12 @@ export abstract class LinkHandle extends Handle implements OpenLink {
 
   protected get link(): Link {
     return this.#link;
+  }
+
+  /** Gives an exactly-once link a moment to come back. Closed while away, it holds up the peer until it expires there. */
+  protected async awaitResume(deadline: AbortSignal): Promise<void> {
+    if (this.state !== "recovering" || !this.#asked.desiredCapabilities.includes(RESUME_CAPABILITY)) return;
+    await waitFor(this.status().next(), deadline, ANSWER_TIMEOUT_MS);
   }
 
   /** Leaves the link, and waits for the other end to notice. Closing never deletes a durable terminus. */

@@ -185,6 +185,7 @@ export class ReceiverHandle<B> extends LinkHandle implements Receiver<B>, Receiv
     this.#inbox.recallHanded(reason);
     // While a link is being resumed it cannot report outcomes, and closing it would leave them in doubt.
     await waitFor(this.#inbox.confirmed(), deadline);
+    await this.awaitResume(deadline);
     await this.leave((closure) => this.link.closeReceiver(closure));
   }
 

@@ -122,6 +122,7 @@ export class SenderHandle<B> extends LinkHandle implements Sender<B>, SendingEnd
     this.#refusal ??= new AmqpError("closed", "The sender is closed");
     await waitFor(this.#queue.emptied(), deadline);
     this.#queue.end(new AmqpError("closed", "The sender was closed before the send had an outcome"));
+    await this.awaitResume(deadline);
     await this.leave((closure) => this.link.closeSender(closure));
   }
 

@@ -256,6 +256,22 @@ tap.test("closing a receiver while its connection is down still gets its outcome
   await Promise.all([sent, accepted, closing]);
 });
 
+tap.test("links that close during a short outage leave nothing waiting at the listener", async (t) => {
+  const { peer, proxy, connection } = await throughProxy(t);
+  const inbound = await link(connection, peer, { guarantee, address: "in" });
+  const outbound = await link(peer, connection, { guarantee, address: "out" });
+  const sent = inbound.sender.send({ body: 1 });
+  const held = resultOf(outbound.sender.send({ body: 2 }));
+  const [delivery] = [await inbound.receiver.receive(), await outbound.receiver.receive()];
+  proxy.discard("up");
+  const accepted = delivery.accept();
+  await sent;
+  proxy.cut();
+  await nextStatus(connection, "reconnecting");
+  await Promise.all([inbound.sender.close(), outbound.receiver.close(), accepted]);
+  t.equal(await held, "released");
+});
+
 tap.test("closing a listener does not wait for clients that can no longer come back", async (t) => {
   const { peer, proxy, connection } = await throughProxy(t, { client: { reconnect: false } });
   const inbound = await link(connection, peer, { guarantee, address: "in" });

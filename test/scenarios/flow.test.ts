@@ -75,7 +75,7 @@ tap.test("a listener moves messages while ids and counts wrap round", async (t) 
 
 inEveryLayout(tap, "one held delivery stalls no other link of its session", async (t, { link }) => {
   const a = await link({ address: "a" });
-  const b = await link({ address: "b" });
+  const b = await link({ address: "b", receiver: { credit: 1000 } });
   const sent = a.sender.send({ body: "held" });
   const held = await a.receiver.receive();
   const [bodies] = await Promise.all([acceptMany(b.receiver, 10_000), b.sender.sendAll(numbered(10_000))]);

@@ -102,6 +102,14 @@ tap.test("a refusal reaches the client with its reason", async (t) => {
   t.match(await error, { description: "second try" });
 });
 
+tap.test("an answer that does not fit the client's frames refuses the link, and says why to both", async (t) => {
+  const { connection, next } = await gateway(t, { client: { maxFrameBytes: 512 } });
+  const error = failure(connection.openSender("q"));
+  const receiver = await (await next()).accept({ properties: { long: "x".repeat(1000) } });
+  const tooSmall = { condition: "amqp:frame-size-too-small" };
+  t.match([await error, await receiver.closed], [tooSmall, tooSmall]);
+});
+
 tap.test("an address that a local handle serves is not offered", async (t) => {
   const { peer, connection, next } = await gateway(t);
   await peer.openReceiver("known");

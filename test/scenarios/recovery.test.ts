@@ -278,6 +278,31 @@ tap.test("after a forced detach the link attaches again, and consuming goes on",
   t.equal(server.peers.all.length, 1);
 });
 
+tap.test("a link that keeps being detached fails after maxAttempts, unless it was stable in between", async (t) => {
+  const { mock, openSender } = await withMock(t, { reconnect: { ...QUICKLY, maxAttempts: 1 } });
+  const forced = { condition: "amqp:link:detach-forced" };
+  const [sender, first] = await openSender();
+  first.detach(forced);
+  const stable = await mock.answerAttach();
+  await nextStatus(sender, "attached");
+  await lull(1050);
+  stable.detach(forced);
+  (await mock.answerAttach()).detach(forced);
+  t.match(await sender.closed, forced);
+  t.equal(mock.received("attach").length, 3);
+});
+
+tap.test("connection redirects are not followed for ever", async (t) => {
+  const server = await mockServer(t);
+  const error = failure(connect(server.url));
+  for (let count = 0; count < 6; count++) {
+    const mock = await server.accepted();
+    await mock.answerOpen({ properties: { "amqp:connection-establishment-failed": true } });
+    mock.send("close", { error: { condition: "amqp:connection:redirect", info: at(server) } });
+  }
+  t.match(await error, { condition: "amqp:connection:redirect" });
+});
+
 for (const condition of ["amqp:link:stolen", "amqp:unauthorized-access"]) {
   tap.test(`a link that is detached with ${condition} fails, and is not tried again`, async (t) => {
     const { mock, connection, openSender } = await withMock(t);
