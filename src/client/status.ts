@@ -20,7 +20,8 @@ const MAX_UNREAD = 256;
 
 /** Tells any number of watchers about changes, until the state is closed. */
 export class StatusFeed<Status extends ConnectionStatus | LinkStatus> {
-  #watchers: Set<Mailbox<Status>> | undefined = undefined;
+  /** Each with the function that stops listening to its signal. */
+  #watchers: Map<Mailbox<Status>, () => void> | undefined = undefined;
   current: Status;
 
   constructor(initial: Status) {
@@ -30,31 +31,30 @@ export class StatusFeed<Status extends ConnectionStatus | LinkStatus> {
   publish(status: Status): void {
     if (this.current.state === "closed") return;
     this.current = status;
-    for (const watcher of this.#watchers ?? []) {
+    for (const watcher of this.#watchers?.keys() ?? []) {
       if (watcher.items.length === MAX_UNREAD) watcher.items.shift();
       watcher.push(status);
-      if (status.state === "closed") watcher.end();
+      if (status.state === "closed") this.#dismiss(watcher);
     }
   }
 
   /** The changes from this call on. Aborting ends the iteration. */
   watch(options: WaitOptions = {}): AsyncIterableIterator<Status> {
     check.waitOptions(options, "status options");
-    const watchers = (this.#watchers ??= new Set());
-    const watcher = new Mailbox<Status>(() => {
-      watchers.delete(watcher);
-      stopListening();
-    });
-    const stopListening = onAbort(options.signal, () => {
-      watchers.delete(watcher);
+    const watcher = new Mailbox<Status>(() => this.#dismiss(watcher));
+    if (this.current.state === "closed") watcher.push(this.current);
+    if (this.current.state === "closed" || options.signal?.aborted === true) {
       watcher.end();
-    });
-    if (this.current.state === "closed") {
-      watcher.push(this.current);
-      watcher.end();
-    } else if (options.signal?.aborted !== true) {
-      watchers.add(watcher);
+    } else {
+      const stopListening = onAbort(options.signal, () => this.#dismiss(watcher));
+      (this.#watchers ??= new Map()).set(watcher, stopListening);
     }
     return watcher;
+  }
+
+  #dismiss(watcher: Mailbox<Status>): void {
+    this.#watchers?.get(watcher)?.();
+    this.#watchers?.delete(watcher);
+    watcher.end();
   }
 }

@@ -12,7 +12,7 @@ import * as check from "../client/options.js";
 import { type Receiver, ReceiverHandle } from "../client/receiver.js";
 import type { Runtime } from "../client/runtime.js";
 import { type Sender, SenderHandle } from "../client/sender.js";
-import { type WaitOptions, onAbort } from "../client/waiting.js";
+import { type WaitOptions, ignore, onAbort } from "../client/waiting.js";
 import { AmqpError, type ErrorCondition, invalidArgument } from "../errors/amqp-error.js";
 import { type AttachRequest, type LinkTerms, nodeTerminus, refusal } from "../link/attach.js";
 import { answerFor } from "../nodes/direct-nodes.js";
@@ -81,6 +81,7 @@ export class IncomingLinks {
   readonly #context: IncomingLinksContext;
   readonly #requests = new WeakMap<IncomingLink, AttachRequest>();
   #mailbox: Mailbox<IncomingLink> | undefined = undefined;
+  #stopListening: () => void = ignore;
   #closed = false;
 
   constructor(context: IncomingLinksContext) {
@@ -90,11 +91,8 @@ export class IncomingLinks {
   iterate(options: WaitOptions = {}): AsyncIterableIterator<IncomingLink> {
     check.waitOptions(options, "links options");
     if (this.#mailbox !== undefined) throw invalidArgument("links() is already being iterated");
-    const mailbox: Mailbox<IncomingLink> = (this.#mailbox = new Mailbox(() => {
-      stopListening();
-      this.#leave(mailbox);
-    }));
-    const stopListening = onAbort(options.signal, () => this.#leave(mailbox));
+    const mailbox: Mailbox<IncomingLink> = (this.#mailbox = new Mailbox(() => this.#leave(mailbox)));
+    this.#stopListening = onAbort(options.signal, () => this.#leave(mailbox));
     if (this.#closed) this.#leave(mailbox);
     return mailbox;
   }
@@ -117,7 +115,9 @@ export class IncomingLinks {
   }
 
   #leave(mailbox: Mailbox<IncomingLink>): void {
-    if (this.#mailbox === mailbox) this.#mailbox = undefined;
+    if (this.#mailbox !== mailbox) return;
+    this.#mailbox = undefined;
+    this.#stopListening();
     for (const link of mailbox.items.takeAll()) this.#context.reroute(this.#requests.get(link)!);
     mailbox.end();
   }

@@ -1,6 +1,17 @@
+import { getEventListeners } from "node:events";
 import { connect, listen } from "linkwire";
 import tap from "tap";
-import { connectTo, failure, link, mockSession, range, startPeer, throughProxy } from "../support/scenario.js";
+import {
+  collect,
+  connectTo,
+  failure,
+  link,
+  mockSession,
+  range,
+  startPeer,
+  throughProxy,
+  withMock,
+} from "../support/scenario.js";
 
 tap.test("an unknown option is refused by name, by every call", async (t) => {
   const { peer, proxy, connection } = await throughProxy(t);
@@ -92,6 +103,31 @@ tap.test("a signal that has already aborted stops an opening call", async (t) =>
   ];
   for (const error of calls.map(failure)) t.match(await error, { code: "aborted", cause: "no" });
   t.equal(proxy.dials.all.length, 1);
+});
+
+tap.test("calls share one listener on a signal, and leave none behind", async (t) => {
+  const { signal } = new AbortController();
+  const { peer, connection } = await throughProxy(t, { client: { signal } });
+  const { sender, receiver } = await link(connection, peer, { signal });
+  const sends = Promise.all(range(50).map((body) => sender.send({ body }, { signal })));
+  const calls = [connection.status({ signal }), sender.status({ signal }), peer.links({ signal })].map(collect);
+  calls.push(receiver.consume(() => {}, { signal }));
+  t.equal(getEventListeners(signal, "abort").length, 1);
+  await sends;
+  await connection.close({ signal });
+  await Promise.all([peer.close({ signal }), ...calls]);
+  t.same(getEventListeners(signal, "abort"), []);
+});
+
+tap.test("by default both roles announce frames of 128 KiB, messages of 128 MiB and heartbeats", async (t) => {
+  const { mock: server, openReceiver } = await withMock(t);
+  await openReceiver();
+  const client = await mockSession(t, (await startPeer(t)).url);
+  await client.attach("sender", "q");
+  for (const mock of [server, client]) {
+    t.match(mock.received("open"), [{ maxFrameSize: 128 * 1024, idleTimeOut: 30_000 }]);
+    t.match(mock.received("attach"), [{ maxMessageSize: 128 * 1024 * 1024 }]);
+  }
 });
 
 tap.test("each side sees the other's container, properties and capabilities", async (t) => {
