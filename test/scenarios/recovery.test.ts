@@ -229,6 +229,36 @@ for (const direction of ["client to listener", "listener to client"]) {
   });
 }
 
+for (const guarantee of ["at-most-once", "at-least-once", "exactly-once"]) {
+  tap.test(`${guarantee} messages stay intact through slow writes, abandoned sends and cuts`, async (t) => {
+    const { peer, proxy, connection } = await throughProxy(t);
+    const { sender, receiver } = await link(connection, peer, { guarantee });
+    const bodyOf = (n) => Buffer.alloc(30_000, `${n},`);
+    const damaged = [];
+    const handled = new Arrivals();
+    void receiver.consume(({ message: { groupSequence, body } }) => {
+      if (!bodyOf(groupSequence).equals(body)) damaged.push(groupSequence);
+      handled.add(groupSequence);
+    });
+    for (const round of range(4)) {
+      await roundTrip(connection);
+      proxy.stall("up");
+      const stop = new AbortController();
+      const results = range(100, round * 100).map((n) => {
+        const options = { signal: n % 3 === 0 ? stop.signal : undefined };
+        return resultOf(sender.send({ groupSequence: n, body: bodyOf(n) }, options));
+      });
+      await lull(5);
+      stop.abort();
+      if (round % 2 === 0) proxy.route.cutAfter(500_000);
+      proxy.resume();
+      await Promise.all(results);
+    }
+    await handled.take((n) => n === 398);
+    t.same(damaged, []);
+  });
+}
+
 tap.test("a paused receiver stays paused across a reconnect", async (t) => {
   const { mock, openReceiver, reconnected } = await withMock(t);
   const [receiver] = await openReceiver({ credit: 5 });
