@@ -5,6 +5,7 @@ import { install } from "@sinonjs/fake-timers";
 import fc from "fast-check";
 import t from "tap";
 import { signedWith } from "../../src/client/azure/tokens.js";
+import { azureServiceBus } from "../../src/client/dialects/azure-service-bus.js";
 import { connect, json } from "../../src/index.js";
 import { KEY, sign, startServiceBus } from "../../test/azure/stand-in.js";
 
@@ -121,4 +122,8 @@ t.test("messages cross between Azure's library and Linkwire", async (t) => {
     t.strictSame(message.body, expected);
     await receiver.completeMessage(message);
   }
+
+  const due = Date.now() + 50;
+  await sender.send({ body: "later", messageAnnotations: azureServiceBus.schedule.at(due) });
+  t.equal((await one(receiver)).scheduledEnqueueTimeUtc.getTime(), due);
 });
