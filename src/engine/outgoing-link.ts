@@ -1,7 +1,7 @@
 import { AmqpError } from "../errors/amqp-error.js";
 import { STREAM_CAPABILITY, isDurable } from "../link/attach.js";
 import { type Delivery, isTerminal } from "../link/delivery.js";
-import type { Closure, ReceivingEnd } from "../link/link.js";
+import type { Closure, Link, ReceivingEnd } from "../link/link.js";
 import type { DeliveryState } from "../message/delivery-state.js";
 import type { Attachment, Detachment } from "./attachment.js";
 import { violation } from "./conditions.js";
@@ -32,6 +32,11 @@ export class OutgoingLink extends WireLink implements ReceivingEnd, Transmission
   /** Whether the next delivery is a stream that needs the link moved first. */
   get mustMove(): boolean {
     return this.sharesSession && this.#transmissions.unsettled.first?.delivery.chunks !== undefined;
+  }
+
+  override onJoin(link: Link): void {
+    super.onJoin(link);
+    this.#passCreditOn();
   }
 
   hasRoom(): boolean {

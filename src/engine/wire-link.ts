@@ -71,6 +71,10 @@ export abstract class WireLink {
     return this.#leaving !== undefined;
   }
 
+  get closed(): boolean {
+    return this.#closed;
+  }
+
   onJoin(link: Link): void {
     this.link = link;
   }

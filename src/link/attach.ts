@@ -31,7 +31,10 @@ interface Request<R extends Role, OtherEnd> {
   refuse(error: AmqpError): void;
 }
 
-/** A request for a link, which is answered once, now or later. */
+/**
+ * A request for a link, which is answered now or later. Until the link has had a partner, the end that accepted it may
+ * let go of it, for the request to be answered again.
+ */
 export type AttachRequest = Request<"sender", ReceivingEnd> | Request<"receiver", SendingEnd>;
 
 /** The terminus at the node that a link in this role attaches to. */

@@ -22,6 +22,8 @@ interface Entry {
   waitingLinks: number;
   /** For a dynamic node, the link that it lives and dies with. */
   creator: Inlet | Outlet | undefined;
+  /** What the clients' links here asked for, until anything has attached at the other side. */
+  early: Map<Inlet | Outlet, AttachRequest> | undefined;
 }
 
 /** A peer's direct nodes by address. A node exists while it has links. */
@@ -56,17 +58,35 @@ export class DirectNodes {
     const entry = this.#entries.get(address) ?? this.#create(address);
     const local = remote === undefined;
     const answer = answerFor(role, terms, address, dynamic);
-    if (local) entry.local[role]++;
+    const track = (port: Inlet | Outlet): void => {
+      if (dynamic) entry.creator = port;
+      if (local) entry.local[role]++;
+      else entry.early?.set(port, request);
+    };
     if (request.role === "sender") {
       const inlet = entry.node.openInlet(local);
-      if (dynamic) entry.creator = inlet;
+      track(inlet);
       request.accept(inlet, answer);
     } else {
       const outlet = entry.node.openOutlet(local);
-      if (dynamic) entry.creator = outlet;
+      track(outlet);
       request.accept(outlet, answer);
     }
     this.#recount(entry);
+  }
+
+  /** Lets go of the clients' links that have never had a partner, so that something else can accept them. */
+  takeUnserved(): AttachRequest[] {
+    const requests: AttachRequest[] = [];
+    for (const [address, entry] of this.#entries) {
+      if (entry.early === undefined || entry.local.sender + entry.local.receiver > 0) continue;
+      requests.push(...entry.early.values());
+      entry.node.inlets.clear();
+      entry.node.outlets.clear();
+      this.#recount(entry);
+      this.#entries.delete(address);
+    }
+    return requests;
   }
 
   /** Gives every waiting message back to its sender. */
@@ -96,13 +116,20 @@ export class DirectNodes {
   #create(address: string): Entry {
     const onPortClosed = (port: Inlet | Outlet): void => this.#onPortClosed(address, entry, port);
     const node = new DirectNode(this.#scheduler, this.#limits.maxWaitingBytes, onPortClosed);
-    const entry: Entry = { node, local: { sender: 0, receiver: 0 }, waitingLinks: 0, creator: undefined };
+    const entry: Entry = {
+      node,
+      local: { sender: 0, receiver: 0 },
+      waitingLinks: 0,
+      creator: undefined,
+      early: new Map(),
+    };
     this.#entries.set(address, entry);
     return entry;
   }
 
   #onPortClosed(address: string, entry: Entry, port: Inlet | Outlet): void {
     const { node } = entry;
+    entry.early?.delete(port);
     if (port.local) entry.local[port instanceof Inlet ? "sender" : "receiver"]--;
     if (port === entry.creator) {
       const details = { condition: "amqp:resource-deleted", description: "the dynamic address is gone" };
@@ -117,6 +144,7 @@ export class DirectNodes {
   #recount(entry: Entry): void {
     const { inlets, outlets } = entry.node;
     const unserved = entry.creator === undefined && (inlets.size === 0 || outlets.size === 0);
+    if (!unserved) entry.early = undefined;
     const waitingLinks = unserved ? inlets.size + outlets.size - entry.local.sender - entry.local.receiver : 0;
     this.#waitingLinks += waitingLinks - entry.waitingLinks;
     entry.waitingLinks = waitingLinks;

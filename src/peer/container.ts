@@ -79,8 +79,11 @@ export class Container {
 
   #request(key: string, attachment: Attachment, remote: Remote): AttachRequest {
     const attach = attachment.remote!;
+    let accepted: WireLink | undefined;
     const accept = (end: SendingEnd | ReceivingEnd, answer: Partial<LinkTerms> = {}): void => {
-      const link = this.#join(key, attach, end, answer);
+      if (accepted?.closed === false) return this.#join(accepted, end);
+      const link = (accepted = this.#create(key, attach, end, answer));
+      this.#join(link, end);
       this.#refuseIfStale(key, attachment);
       if (!attachment.awaitsAnswer) return link.close({ error: undefined, destroy: false });
       // The same name may have been attached elsewhere while this attach waited for its answer.
@@ -93,14 +96,19 @@ export class Container {
       terms: termsOf(attach),
       remote,
       get withdrawn() {
-        return !attachment.awaitsAnswer;
+        return accepted?.closed ?? !attachment.awaitsAnswer;
       },
       accept,
-      refuse: (error) => attachment.refuse(error),
+      refuse: (error) => (accepted ? accepted.close({ error, destroy: true }) : attachment.refuse(error)),
     };
   }
 
-  #join(key: string, attach: Attach, end: SendingEnd | ReceivingEnd, answer: Partial<LinkTerms>): WireLink {
+  #join(link: WireLink, end: SendingEnd | ReceivingEnd): void {
+    if (link instanceof IncomingLink) new Link(this.#scheduler, link, end as ReceivingEnd);
+    else new Link(this.#scheduler, end as SendingEnd, link as OutgoingLink);
+  }
+
+  #create(key: string, attach: Attach, end: SendingEnd | ReceivingEnd, answer: Partial<LinkTerms>): WireLink {
     const scheduler = this.#scheduler;
     const resumable = this.#resumes(attach);
     const { maxMessageSize: maxMessageBytes = this.#options.maxMessageBytes ?? MAX_MESSAGE_BYTES } = answer;
@@ -122,8 +130,6 @@ export class Container {
     };
     const options = { scheduler, owner, terms, incarnation: resumable ? randomId() : undefined };
     const link = attach.role === "sender" ? new IncomingLink(options, maxMessageBytes) : new OutgoingLink(options);
-    if (link instanceof IncomingLink) new Link(scheduler, link, end as ReceivingEnd);
-    else new Link(scheduler, end as SendingEnd, link);
     return link;
   }
 

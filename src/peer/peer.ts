@@ -25,8 +25,8 @@ export interface Peer extends Links, Closable {
   readonly url: string;
   readonly port: number;
   /**
-   * The attaches that no local handle claims, from now until the loop is left or the peer closes. While nobody
-   * iterates, such links wait for a handle on their address.
+   * The attaches that no local handle claims, those that already wait included, until the loop is left or the peer
+   * closes.
    */
   links(options?: WaitOptions): AsyncIterableIterator<IncomingLink>;
 }
@@ -111,7 +111,10 @@ class PeerHandle extends LinkHost implements Peer {
   }
 
   links(options?: WaitOptions): AsyncIterableIterator<IncomingLink> {
-    return this.#incoming.iterate(options);
+    const links = this.#incoming.iterate(options);
+    // Clients that were waiting for this service reconnect the moment that its port opens.
+    for (const request of this.#nodes.takeUnserved()) this.#route(request);
+    return links;
   }
 
   protected override attach(opening: Opening): Promise<void> {

@@ -216,3 +216,31 @@ tap.test("credit that a client gave before the answer counts", async (t) => {
   t.equal((await (await attaching).delivery()).message.body, 1);
   mock.cut();
 });
+
+tap.test("links that attached before the gateway began to iterate are offered to it", async (t) => {
+  const { peer, connection } = await throughProxy(t, {});
+  const sender = await connection.openSender("up");
+  const receiver = await connection.openReceiver("down");
+  const unwanted = await connection.openSender("unwanted");
+  await (await connection.openSender("gone")).close();
+  await connection.openSender("relayed");
+  await connection.openReceiver("relayed");
+  const sent = sender.send({ body: "early" });
+
+  const links = peer.links();
+  const offered = [];
+  for (let i = 0; i < 3; i++) offered.push((await links.next()).value);
+  t.same(
+    offered.map(({ address }) => address),
+    ["up", "down", "unwanted"],
+  );
+  t.ok(await staysPending(links.next()));
+
+  t.same(await acceptMany(await offered[0].accept(), 1), ["early"]);
+  await sent;
+  const command = (await offered[1].accept()).send({ body: "reboot" });
+  t.same(await acceptMany(receiver, 1), ["reboot"]);
+  await command;
+  offered[2].refuse("not here");
+  t.match(await unwanted.closed, { condition: "amqp:not-allowed", description: "not here" });
+});
