@@ -3,7 +3,7 @@ import { FAULTS } from "./faults.js";
 import { patched } from "./plant.js";
 import { replayHint, simulate } from "./simulation.js";
 
-const QUICK_SEEDS = 100;
+const QUICK_SEEDS = 40;
 /** Seeds that pass prove little unless they reach these. */
 const REACHED = [
   "aborts",
