@@ -5,7 +5,12 @@ import { Child } from "../../tools/peers/child.js";
 import { startChromium } from "../../tools/peers/chromium.js";
 import { withPeer } from "./support/with-peer.js";
 
-await withPeer(t, "the browser example sends and receives in Chromium", startChromium, async (t, browser) => {
+async function setUp() {
+  const browser = await startChromium();
+  return { name: "Chromium", version: browser.version(), browser, [Symbol.asyncDispose]: () => browser.close() };
+}
+
+await withPeer(t, "the browser example sends and receives in Chromium", setUp, async (t, { browser }) => {
   const script = join(ROOT, "build/docs/examples/browser/server.js");
   await using server = new Child([process.execPath, script], { cwd: ROOT });
   const page = await browser.newPage();
