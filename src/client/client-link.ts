@@ -40,6 +40,8 @@ export class ClientLink implements LinkOwner, Tenant {
   #releaseToken: () => void = ignore;
   #attachedAt = Infinity;
   #redirects = 0;
+  /** Attaches that a lost connection left unanswered. The peer may yet act on one, and take the link from us. */
+  #strayAttaches = 0;
   /** The network connection whose peer the terms are spelt for. */
   #plannedFor: unknown = undefined;
 
@@ -107,9 +109,13 @@ export class ClientLink implements LinkOwner, Tenant {
     this.#releaseToken();
     this.#cancelTimer();
     if (performance.now() - this.#attachedAt > STABLE_MS) this.#backoff?.reset();
+    if (scope === "connection" && this.#attachedAt === Infinity) this.#strayAttaches++;
     this.#attachedAt = Infinity;
     if (scope === "connection") return this.#opening.handle.onRecovering(error);
     if (scope === "link" && cause === undefined && (!byPeer || wire.incomplete)) return this.#attachAgain();
+    // Nobody else knows a random name, so then the thief can only be one of those.
+    const ownName = this.#opening.options.name === undefined && wire.terms.name === this.#opening.terms.name;
+    if (error.condition === "amqp:link:stolen" && ownName && this.#strayAttaches-- > 0) return this.#attach();
     if (error.condition === "amqp:link:redirect") return this.#redirect(error);
     if (this.#opened !== undefined) return this.onFailed(scope === "link" ? this.#refusal(error) : error);
     this.#recover(lapsed ? amend(error, { retryable: true }) : error);

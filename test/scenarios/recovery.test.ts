@@ -549,3 +549,18 @@ tap.test("a listener's sends outlive a receiving client that crashes, and go to 
   t.same(await acceptMany(await (await connectTo(t, peer.url)).openReceiver("q"), 5), range(5));
   await sent;
 });
+
+tap.test("a link that its own attach on a lost connection steals is attached again, once", async (t) => {
+  const { mock, openSender, reconnected } = await withMock(t);
+  const [sender] = await openSender();
+  mock.cut();
+  const second = await reconnected();
+  await second.nextAttach();
+  second.cut();
+  const third = await reconnected();
+  const stolen = { condition: "amqp:link:stolen" };
+  (await third.answerAttach()).detach(stolen);
+  (await third.answerAttach()).detach(stolen);
+  t.match(await sender.closed, stolen);
+  t.equal(third.received("attach").length, 2);
+});
