@@ -10,7 +10,7 @@ import { task } from "../link/scheduler.js";
 import { isSpelt } from "./address.js";
 import { type Claims, isLapse } from "./azure/claims.js";
 import { Backoff } from "./backoff.js";
-import type { Counterpart } from "./dialects/counterpart.js";
+import type { Counterpart, Plan } from "./dialects/counterpart.js";
 import { objectionTo, objectionToSource, redirected, termsOf } from "./link-answers.js";
 import { guaranteeOf } from "./link-options.js";
 import type { Opening } from "./links.js";
@@ -24,6 +24,9 @@ const REFUSAL_GRACE_MS = 500;
 /** A link that stayed attached this long starts its back-off afresh. */
 const STABLE_MS = 1000;
 const MAX_REDIRECTS = 5;
+/** With the default back-off, about half a minute. */
+const MAX_DOUBTS = 10;
+const GONE = ["amqp:not-found", "amqp:resource-deleted"];
 
 /** Keeps one of a client's links attached, or ends it with a cause. */
 export class ClientLink implements LinkOwner, Tenant {
@@ -44,6 +47,9 @@ export class ClientLink implements LinkOwner, Tenant {
   #strayAttaches = 0;
   /** The network connection whose peer the terms are spelt for. */
   #plannedFor: unknown = undefined;
+  #currentPlan: Plan | undefined = undefined;
+  /** How often in a row an error that is usually final was given the benefit of the doubt. */
+  #doubts = 0;
 
   /**
    * `shared` says that the slot is the connection's own, which a link that streams leaves. Without a `counterpart`,
@@ -108,15 +114,20 @@ export class ClientLink implements LinkOwner, Tenant {
     const lapsed = this.#uplink.last.claims !== undefined && this.#attachedAt !== Infinity && isLapse(error);
     this.#releaseToken();
     this.#cancelTimer();
-    if (performance.now() - this.#attachedAt > STABLE_MS) this.#backoff?.reset();
+    if (performance.now() - this.#attachedAt > STABLE_MS) {
+      this.#backoff?.reset();
+      this.#doubts = 0;
+    }
     if (scope === "connection" && this.#attachedAt === Infinity) this.#strayAttaches++;
     this.#attachedAt = Infinity;
+    if (this.#opening.once && this.#opened === undefined) return this.onFailed(error);
     if (scope === "connection") return this.#opening.handle.onRecovering(error);
     if (scope === "link" && cause === undefined && (!byPeer || wire.incomplete)) return this.#attachAgain();
     // Nobody else knows a random name, so then the thief can only be one of those.
     const ownName = this.#opening.options.name === undefined && wire.terms.name === this.#opening.terms.name;
     if (error.condition === "amqp:link:stolen" && ownName && this.#strayAttaches-- > 0) return this.#attach();
     if (error.condition === "amqp:link:redirect") return this.#redirect(error);
+    if (this.#mayPass(error, scope)) return this.#recover(amend(error, { retryable: true }));
     if (this.#opened !== undefined) return this.onFailed(scope === "link" ? this.#refusal(error) : error);
     this.#recover(lapsed ? amend(error, { retryable: true }) : error);
   }
@@ -135,13 +146,15 @@ export class ClientLink implements LinkOwner, Tenant {
     );
   }
 
-  /** `claims` are those that must grant a token first. */
-  #attach(claims = this.#uplink.current?.claims ?? null): void {
+  /** `claims` are those that must grant a token first. `prepared` says that the plan's preparation has just been done. */
+  #attach(claims = this.#uplink.current?.claims ?? null, prepared = false): void {
     if (this.#wire.attachment !== undefined || this.#wire.leaving) return;
     this.#cancelTimer();
     try {
       this.#plan();
       if (claims !== null) return this.#claimToken(claims);
+      const prepare = prepared ? undefined : this.#currentPlan?.prepare;
+      if (prepare !== undefined) return void this.#prepare(prepare);
       this.#wire.remote = this.#uplink.last.remote;
       this.#slot.session()?.handles.attach(this.#wire);
     } catch (error) {
@@ -152,17 +165,45 @@ export class ClientLink implements LinkOwner, Tenant {
   #plan(): void {
     const { current } = this.#uplink;
     if (this.#counterpart === undefined || current === undefined || current === this.#plannedFor) return;
-    const { role, address, options, handle } = this.#opening;
-    const { terms } = this.#counterpart.plan(role, address, options, this.#wire.terms);
+    const plan = this.#counterpart.plan(this.#opening, this.#wire.terms);
     this.#plannedFor = current;
     if (this.#wire instanceof IncomingLink) this.#wire.spellRejection = this.#counterpart.dialect.rejection;
-    handle.onAsking((this.#wire.terms = terms));
+    this.#wire.terms = plan.terms;
+    this.#currentPlan = plan;
+    this.#opening.handle.onPlanned(plan);
+  }
+
+  async #prepare(prepare: NonNullable<Plan["prepare"]>): Promise<void> {
+    const { current } = this.#uplink;
+    if (current === undefined) return;
+    const error = await prepare(this.#opened !== undefined).catch((failure: AmqpError) => failure);
+    // The next connection starts again by itself.
+    if (this.#uplink.current !== current || this.#wire.leaving) return;
+    if (error === undefined) this.#attach(null, true);
+    else if (this.#mayPass(error, "link")) this.#recover(amend(error, { retryable: true }));
+    else if (this.#opened === undefined) this.#recover(error);
+    else this.onFailed(error.code === "request-failed" ? amend(error, {}, "link-refused") : error);
   }
 
   /** A peer that has not implemented what a dialect asked of it lacks a feature, whatever the link. */
   #refusal(error: AmqpError): AmqpError {
     const lacking = error.condition === "amqp:not-implemented" && isSpelt(this.#opening.address);
     return amend(error, {}, lacking ? "unsupported" : "link-refused");
+  }
+
+  /** Whether an error that is usually final may, from this broker and at this moment, be over soon. */
+  #mayPass({ retryable, condition = "", code }: AmqpError, scope: Detachment["scope"]): boolean {
+    if (retryable || code === "closed" || this.#backoff === undefined || this.#currentPlan === undefined) return false;
+    const { counterpart, spelling } = this.#currentPlan;
+    const { whileReturning = [], endsSessions = false } = counterpart.dialect;
+    // A volatile queue goes with its last receiver, perhaps between our declaring it and our attach.
+    const vanished =
+      spelling?.backing?.options.autoDelete === true &&
+      spelling.backing.options.exclusive !== true &&
+      GONE.includes(condition);
+    const returning = whileReturning.includes(condition) && this.#opening.handle.state === "recovering";
+    const bystander = endsSessions && scope === "session";
+    return (vanished || (this.#opened === undefined && (returning || bystander))) && this.#doubts++ < MAX_DOUBTS;
   }
 
   #recover(error: AmqpError): void {

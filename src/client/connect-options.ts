@@ -27,7 +27,9 @@ export interface ConnectOptions extends WireOptions, Credentials {
   readonly azureCredential?: AzureCredential | undefined;
   /** The SASL mechanisms that may be used, best first. With `false` there is no SASL at all. */
   readonly sasl?: readonly string[] | false | undefined;
-  /** The virtual host to ask for. The URL's host by default. */
+  /** The broker's virtual host, spelt in its dialect. The path of an amqp or amqps URL says the same. */
+  readonly virtualHost?: string | undefined;
+  /** The hostname in our open, sent as it is. The URL's host by default. */
   readonly hostname?: string | undefined;
   /** How addresses and filters are spelt. By default, as the peer that answers is known to spell them. */
   readonly dialect?: DialectName | undefined;
@@ -47,6 +49,7 @@ export const checkConnectOptions = check.shape<ConnectOptions>({
   credentials: check.callback,
   azureCredential: credentialRule,
   sasl: check.or(false, check.listOf(check.oneOf(...CLIENT_MECHANISMS))),
+  virtualHost: check.name,
   hostname: check.text,
   dialect: check.oneOf(...Object.keys(DIALECTS)),
   tls: check.keys(CLIENT_TLS_KEYS),

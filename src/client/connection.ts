@@ -1,19 +1,25 @@
 import { AmqpError } from "../errors/amqp-error.js";
 import type { Remote } from "../link/remote.js";
 import { formatUrl } from "../transport/url.js";
+import type { SubscriptionAddress } from "./address.js";
 import { ClientLink } from "./client-link.js";
 import { type ConnectOptions, checkConnectOptions } from "./connect-options.js";
 import { Counterpart } from "./dialects/counterpart.js";
 import type { DialectName } from "./dialects/dialect.js";
+import { unsubscribe } from "./dialects/subscriptions.js";
+import { openVirtualHost, virtualHostOf } from "./dialects/virtual-host.js";
 import type { Closable } from "./handle.js";
 import { LinkHost, type Links, MAX_MESSAGE_BYTES, type Opening } from "./links.js";
+import type { Binding, ExchangeOptions, QueueInfo, QueueOptions, Topology } from "./management/topology.js";
 import * as check from "./options.js";
 import { Runtime } from "./runtime.js";
 import { SessionSlot } from "./session-slot.js";
 import { type Session, SessionHandle } from "./session.js";
 import type { ConnectionStatus } from "./status.js";
+import { Coordinator } from "./transactions/coordinator.js";
+import type { Transaction } from "./transactions/transaction.js";
 import { type Tenant, Uplink } from "./uplink.js";
-import { type WaitOptions, throwIfAborted } from "./waiting.js";
+import { type WaitOptions, throwIfAborted, waitFor } from "./waiting.js";
 
 /** What the peer said about itself when the connection last opened. */
 export interface PeerInfo extends Pick<Remote, "containerId" | "certificate"> {
@@ -22,7 +28,7 @@ export interface PeerInfo extends Pick<Remote, "containerId" | "certificate"> {
 }
 
 /** A client's connection. It, and the links opened on it, outlive the sockets that they run over. */
-export interface Connection extends Links, Closable {
+export interface Connection extends Links, Topology, Closable {
   readonly containerId: string;
   /** The server that is connected, or was last, without credentials. */
   readonly url: string;
@@ -34,6 +40,21 @@ export interface Connection extends Links, Closable {
   status(options?: WaitOptions): AsyncIterableIterator<ConnectionStatus>;
   /** Links that are opened on the connection itself share one session. This makes another. */
   openSession(options?: WaitOptions): Promise<Session>;
+  /**
+   * Runs `work` in a transaction, and resolves with its result once that has committed. If it throws, the transaction
+   * is rolled back and this rejects with what it threw.
+   *
+   * @example
+   * await connection.transaction(async (transaction) => {
+   *   await invoices.send({ body: invoice }, { transaction });
+   *   await order.accept({ transaction });
+   * });
+   */
+  transaction<T>(work: (transaction: Transaction) => T | Promise<T>, options?: WaitOptions): Promise<T>;
+  /** Begins a transaction that the caller commits or rolls back. */
+  beginTransaction(options?: WaitOptions): Promise<Transaction>;
+  /** Deletes a durable subscription with its messages, if it exists. Rejects while it has receivers. */
+  unsubscribe(address: SubscriptionAddress, options?: WaitOptions): Promise<void>;
 }
 
 /**
@@ -48,6 +69,12 @@ export interface Connection extends Links, Closable {
 export async function connect(url: string | readonly string[], options: ConnectOptions = {}): Promise<Connection> {
   checkConnectOptions(options, "connect options");
   throwIfAborted(options.signal);
+  const virtualHost = virtualHostOf(url, options);
+  if (virtualHost === undefined) return open(url, options);
+  return openVirtualHost(virtualHost, options, (hostname) => open(url, { ...options, hostname }));
+}
+
+async function open(url: string | readonly string[], options: ConnectOptions): Promise<Connection> {
   const uplink = new Uplink(new Runtime("client", options.logger), url, options);
   const connection = new ConnectionHandle(uplink, options);
   await uplink.start(options.signal);
@@ -59,6 +86,7 @@ class ConnectionHandle extends LinkHost implements Connection, Tenant {
   readonly #maxMessageBytes: number;
   readonly #slot: SessionSlot;
   readonly #counterpart: Counterpart;
+  readonly #coordinator: Coordinator;
 
   constructor(uplink: Uplink, options: ConnectOptions) {
     const { maxMessageBytes = MAX_MESSAGE_BYTES } = options;
@@ -67,6 +95,7 @@ class ConnectionHandle extends LinkHost implements Connection, Tenant {
     this.#maxMessageBytes = maxMessageBytes;
     this.#slot = new SessionSlot(uplink);
     this.#counterpart = new Counterpart(uplink, options);
+    this.#coordinator = new Coordinator(this.#counterpart, this.#slot, (link) => this.adopt(link));
     uplink.tenants.add(this);
   }
 
@@ -105,6 +134,63 @@ class ConnectionHandle extends LinkHost implements Connection, Tenant {
     return session;
   }
 
+  async transaction<T>(work: (transaction: Transaction) => T | Promise<T>, options: WaitOptions = {}): Promise<T> {
+    check.callback(work, "The transaction's work");
+    check.waitOptions(options, "transaction options");
+    const transaction = await this.beginTransaction(options);
+    try {
+      const result = await work(transaction);
+      await transaction.commit(options);
+      return result;
+    } finally {
+      await transaction.close(options);
+    }
+  }
+
+  async beginTransaction(options: WaitOptions = {}): Promise<Transaction> {
+    check.waitOptions(options, "beginTransaction options");
+    throwIfAborted(options.signal);
+    return this.#coordinator.begin(options.signal);
+  }
+
+  async unsubscribe(address: SubscriptionAddress, options: WaitOptions = {}): Promise<void> {
+    check.waitOptions(options, "unsubscribe options");
+    throwIfAborted(options.signal);
+    await unsubscribe(this.#counterpart, address, options);
+  }
+
+  declareQueue(name: string, options?: QueueOptions): Promise<QueueInfo> {
+    return this.#counterpart.management.declareQueue(name, options);
+  }
+
+  deleteQueue(name: string, options?: WaitOptions): Promise<void> {
+    return this.#counterpart.management.deleteQueue(name, options);
+  }
+
+  purgeQueue(name: string, options?: WaitOptions): Promise<number> {
+    return this.#counterpart.management.purgeQueue(name, options);
+  }
+
+  queueInfo(name: string, options?: WaitOptions): Promise<QueueInfo | undefined> {
+    return this.#counterpart.management.queueInfo(name, options);
+  }
+
+  declareExchange(name: string, options?: ExchangeOptions): Promise<void> {
+    return this.#counterpart.management.declareExchange(name, options);
+  }
+
+  deleteExchange(name: string, options?: WaitOptions): Promise<void> {
+    return this.#counterpart.management.deleteExchange(name, options);
+  }
+
+  bind(binding: Binding, options?: WaitOptions): Promise<void> {
+    return this.#counterpart.management.bind(binding, options);
+  }
+
+  unbind(binding: Binding, options?: WaitOptions): Promise<void> {
+    return this.#counterpart.management.unbind(binding, options);
+  }
+
   onConnected(): void {
     // Its links and sessions are tenants themselves.
   }
@@ -121,6 +207,9 @@ class ConnectionHandle extends LinkHost implements Connection, Tenant {
   }
 
   protected override async shutDown(deadline: AbortSignal): Promise<void> {
+    // Closing the links under a commit would roll it back.
+    const { commits } = this.#coordinator;
+    if (commits.length > 0) await waitFor(Promise.all(commits), deadline);
     const linksClosed = this.closeLinks(deadline);
     this.#uplink.stopDialing();
     await linksClosed;

@@ -1,6 +1,7 @@
 import { AmqpError, messageOf } from "../errors/amqp-error.js";
-import type { Delivery } from "./delivery.js";
+import type { Delivery, DeliveryHandle } from "./delivery.js";
 import * as check from "./options.js";
+import { Returns } from "./returns.js";
 import type { Logger } from "./runtime.js";
 import { type WaitOptions, ignore, onAbort, sleep } from "./waiting.js";
 
@@ -13,7 +14,8 @@ export interface ConsumeOptions<B = unknown> extends WaitOptions {
   readonly concurrency?: number | undefined;
   /**
    * After a throw, waits `delayMs` before giving the delivery back as failed, and rejects it once it has had
-   * `attempts`. They are counted by the message's `deliveryCount`, which the sender keeps.
+   * `attempts`. They are counted by the message's `deliveryCount`, which the sender keeps. If it turns out to keep none,
+   * the remaining attempts are made here, without giving the delivery back.
    */
   readonly retry?: { readonly attempts: number; readonly delayMs?: number | undefined } | undefined;
   /** Hears of each throw, and consuming goes on. It may give the delivery an outcome itself. */
@@ -46,6 +48,7 @@ export class Consumer<B> {
   readonly #options: ConsumeOptions<B>;
   readonly #logger: Logger | undefined;
   readonly #stop = new AbortController();
+  readonly #returns = new Returns();
   #running = 0;
   #onFinished: () => void = ignore;
   #failure: Error | undefined = undefined;
@@ -64,7 +67,7 @@ export class Consumer<B> {
       while (!signal.aborted) {
         const delivery = source.poll() ?? (await source.next(signal));
         if (delivery === undefined) break;
-        void this.#handle(delivery);
+        void this.#handle(delivery as DeliveryHandle<B>);
         while (this.#running >= concurrency) await this.#oneFinished();
       }
     } catch (error) {
@@ -85,21 +88,30 @@ export class Consumer<B> {
     return new Promise((resolve) => (this.#onFinished = resolve));
   }
 
-  async #handle(delivery: Delivery<B>): Promise<void> {
+  async #handle(delivery: DeliveryHandle<B>): Promise<void> {
     this.#running++;
-    try {
-      await this.#handler(delivery);
-      if (!delivery.settled) void delivery.accept();
-    } catch (error) {
-      await this.#recover(delivery, error);
-    }
+    // Set while the delivery is tried again in place, because its sender does not count attempts.
+    let attempts: number | undefined = undefined;
+    do {
+      delivery.supervise();
+      try {
+        await this.#handler(delivery);
+        const rolledBack = delivery.endSupervision();
+        if (!delivery.settled) void (rolledBack ? delivery.modify({ deliveryFailed: true }) : delivery.accept());
+        break;
+      } catch (error) {
+        delivery.endSupervision();
+        attempts = await this.#recover(delivery, error, attempts);
+      }
+    } while (attempts !== undefined);
     this.#running--;
     this.#onFinished();
   }
 
-  async #recover(delivery: Delivery<B>, error: unknown): Promise<void> {
+  /** Returns the number of attempts so far if the handler is to be run again. `earlier` is what it returned last. */
+  async #recover(delivery: Delivery<B>, error: unknown, earlier: number | undefined): Promise<number | undefined> {
     // The delivery comes again, so a handler that stopped because it was lost has not failed.
-    if (stemsFrom(error, delivery.signal)) return;
+    if (stemsFrom(error, delivery.signal)) return undefined;
     const { retry, onError } = this.#options;
     this.#logger?.warn({ err: error }, "a handler threw");
     try {
@@ -109,20 +121,41 @@ export class Consumer<B> {
     } catch (second) {
       this.#fail(second);
     }
-    const lastAttempt = retry !== undefined && delivery.message.deliveryCount + 1 >= retry.attempts;
+    const { message } = delivery;
+    const uncounted = retry === undefined || earlier !== undefined ? undefined : this.#returns.uncounted(message);
+    const attempts = (earlier ?? message.deliveryCount + (uncounted ?? 0)) + 1;
+    const lastAttempt = retry !== undefined && attempts >= retry.attempts;
     if (!lastAttempt && retry?.delayMs !== undefined && !delivery.settled)
       await sleep(retry.delayMs, this.#stop.signal);
-    if (delivery.settled) return;
-    void (lastAttempt ? delivery.reject(messageOf(error)) : delivery.modify({ deliveryFailed: true }));
+    if (delivery.settled) return undefined;
+    if (lastAttempt) return this.#giveUp(delivery, error);
+    const inPlace = earlier !== undefined || uncounted !== undefined;
+    if (inPlace && retry!.attempts !== Infinity && !this.#stop.signal.aborted && !delivery.signal.aborted)
+      return attempts;
+    if (retry !== undefined) this.#returns.add(message);
+    return void delivery.modify({ deliveryFailed: true });
   }
 
-  #fail(cause: unknown): void {
-    this.#failure ??= new AmqpError("handler-failed", `A handler threw: ${messageOf(cause)}`, { cause });
+  /** A broker with nowhere to put a rejected message may deliver it again, as Qpid Broker-J does. */
+  #giveUp(delivery: Delivery<B>, error: unknown): undefined {
+    const returns = this.#returns.addRejected(delivery.message);
+    if (returns === 0) return void delivery.reject(messageOf(error));
+    if (returns > 1) this.#fail(error, "A rejected message keeps coming back, so give its queue a dead-letter address");
+    return void delivery.modify({ deliveryFailed: true, undeliverableHere: true });
+  }
+
+  #fail(cause: unknown, event = "A handler threw"): void {
+    this.#failure ??= new AmqpError("handler-failed", `${event}: ${messageOf(cause)}`, { cause });
     this.stop();
   }
 }
 
-/** Calls that take a signal throw its reason, or an error of their own with the reason as its cause. */
+/**
+ * Calls that take a signal throw its reason, or an error of their own with the reason as its cause. A
+ * transaction ends with the connection that the delivery was lost with.
+ */
 function stemsFrom(error: unknown, signal: AbortSignal): boolean {
-  return signal.aborted && (error === signal.reason || (check.isObject(error) && error["cause"] === signal.reason));
+  if (!signal.aborted) return false;
+  if (error instanceof AmqpError && error.code.startsWith("transaction-")) return true;
+  return error === signal.reason || (check.isObject(error) && error["cause"] === signal.reason);
 }

@@ -1,6 +1,6 @@
 import { Writer } from "../codec/writer.js";
 import { writeDisposition } from "../engine/performatives.generated.js";
-import { AmqpError, type ErrorCondition, amend, messageOf } from "../errors/amqp-error.js";
+import { AmqpError, type ErrorCondition, amend, invalidArgument, messageOf } from "../errors/amqp-error.js";
 import type { Chained } from "../link/chain.js";
 import type { Delivery as LinkDelivery, Holder } from "../link/delivery.js";
 import type { Remote } from "../link/remote.js";
@@ -8,10 +8,19 @@ import { ACCEPTED, type Modified, type Outcome, RELEASED } from "../message/deli
 import type { Message } from "../message/message.js";
 import { type ChunkReader, PayloadStream } from "./chunk-readers.js";
 import * as check from "./options.js";
+import {
+  type Retirement,
+  type Transaction,
+  type TransactionHandle,
+  transactionRule,
+} from "./transactions/transaction.js";
 import { type Deferred, type WaitOptions, deferred, handled, unlessAborted } from "./waiting.js";
 
 /** Options of the calls that give a delivery its outcome. `signal` ends only the wait for the sender. */
-export type SettleOptions = WaitOptions;
+export interface SettleOptions extends WaitOptions {
+  /** The outcome holds only if this commits. Otherwise the delivery goes back as failed. */
+  readonly transaction?: Transaction | undefined;
+}
 
 /** Options of `modify`. */
 export interface ModifyOptions extends SettleOptions, Omit<Modified, "kind"> {}
@@ -42,6 +51,8 @@ export interface Delivery<B = unknown> {
 }
 
 export interface DeliveryOwner {
+  /** Set once the receiver has given back all that it held, and leaves its link. */
+  readonly recalled: AmqpError | undefined;
   /** It no longer counts against the receiver's credit. */
   retire(delivery: DeliveryHandle<unknown>): void;
   /** Counts the exactly-once outcomes that the sender has yet to confirm. */
@@ -50,14 +61,16 @@ export interface DeliveryOwner {
 
 const QUEUED = Promise.resolve();
 
+const settleRules = { signal: check.signal, transaction: transactionRule };
+const checkSettleOptions = check.shape<SettleOptions>(settleRules);
 const checkModifyOptions = check.shape<ModifyOptions>({
   deliveryFailed: check.flag,
   undeliverableHere: check.flag,
   messageAnnotations: check.record,
-  signal: check.signal,
+  ...settleRules,
 });
 
-export class DeliveryHandle<B> implements Delivery<B>, Holder, Chained<DeliveryHandle<unknown>> {
+export class DeliveryHandle<B> implements Delivery<B>, Holder, Retirement, Chained<DeliveryHandle<unknown>> {
   readonly #owner: DeliveryOwner;
   readonly #delivery: LinkDelivery;
   // Private behind accessors, so that logging one delivery does not print its neighbours.
@@ -70,6 +83,10 @@ export class DeliveryHandle<B> implements Delivery<B>, Holder, Chained<DeliveryH
   #confirmation: Deferred<void> | undefined = undefined;
   #unconfirmed = false;
   #reader: ChunkReader | undefined = undefined;
+  #transaction: TransactionHandle | undefined = undefined;
+  #failureCounted = false;
+  /** While a consumer's handler has it, a rollback leaves the outcome to the consumer. */
+  #supervision: "none" | "handler" | "rolled-back" = "none";
   message!: Message<B>;
 
   constructor(owner: DeliveryOwner, delivery: LinkDelivery) {
@@ -127,8 +144,38 @@ export class DeliveryHandle<B> implements Delivery<B>, Holder, Chained<DeliveryH
 
   modify(options: ModifyOptions = {}): Promise<void> {
     checkModifyOptions(options, "modify options");
-    const { signal, ...changes } = options;
-    return this.#settle(encodable({ ...changes, kind: "modified" }), { signal });
+    const { signal, transaction, ...changes } = options;
+    if (this.#failureCounted) changes.deliveryFailed = false;
+    return this.#settle(encodable({ ...changes, kind: "modified" }), { signal, transaction });
+  }
+
+  get obstacle(): AmqpError | undefined {
+    return this.#lost ?? this.#owner.recalled;
+  }
+
+  onCommitted(outcome: Outcome): void {
+    this.#transaction = undefined;
+    this.#delivery.settle(outcome);
+  }
+
+  onRolledBack(counted: boolean): void {
+    this.#transaction = undefined;
+    this.#settled = false;
+    this.#failureCounted = counted;
+    if (this.#supervision === "none") void this.modify({ deliveryFailed: true });
+    else this.#supervision = "rolled-back";
+  }
+
+  /** A consumer's handler starts on it. */
+  supervise(): void {
+    this.#supervision = "handler";
+  }
+
+  /** The handler has finished. Returns whether a rollback took back the outcome that it gave. */
+  endSupervision(): boolean {
+    const rolledBack = this.#supervision === "rolled-back";
+    this.#supervision = "none";
+    return rolledBack;
   }
 
   readWith(reader: ChunkReader): void {
@@ -165,15 +212,16 @@ export class DeliveryHandle<B> implements Delivery<B>, Holder, Chained<DeliveryH
   }
 
   #settle(outcome: Outcome, options: SettleOptions | undefined): Promise<void> {
-    if (options !== undefined) check.waitOptions(options, "settle options");
+    if (options !== undefined) checkSettleOptions(options, "settle options");
     if (this.#settled) throw new AmqpError("already-settled", "The delivery already has an outcome");
+    if (options?.transaction !== undefined) return this.#settleIn(options.transaction as TransactionHandle, outcome);
     this.#settled = true;
     if (this.#lost !== undefined) return handled(Promise.reject(this.#lost));
     const delivery = this.#delivery;
     const awaitsSender = delivery.awaitsSender && !delivery.settledBySender;
     if (awaitsSender) delivery.update(outcome);
     else if (!delivery.settledByReceiver) delivery.settle(outcome);
-    this.#reader?.stop(new AmqpError("already-settled", "A streamed body must be read before its delivery is settled"));
+    this.#reader?.stop(unread());
     this.#owner.retire(this);
     if (!awaitsSender) return QUEUED;
     this.#setUnconfirmed(delivery.guarantee === "exactly-once");
@@ -186,8 +234,27 @@ export class DeliveryHandle<B> implements Delivery<B>, Holder, Chained<DeliveryH
     this.#unconfirmed = unconfirmed;
   }
 
+  /** It stays unsettled on the wire, so that it can still be given back after a rollback (section 4.4.4.2). */
+  #settleIn(transaction: TransactionHandle, outcome: Outcome): Promise<void> {
+    const delivery = this.#delivery;
+    if (this.#lost === undefined && (delivery.settledByReceiver || delivery.guarantee === "at-most-once")) {
+      throw invalidArgument(
+        "A delivery that came at most once is settled already, and cannot be part of a transaction",
+      );
+    }
+    const state = transaction.retire(this, delivery.remote, outcome);
+    this.#transaction = transaction;
+    this.#settled = true;
+    if (state !== undefined) delivery.update(state);
+    this.#reader?.stop(unread());
+    // Its credit returns now, or a transaction could never hold more deliveries than the receiver has credit for.
+    this.#owner.retire(this);
+    return this.#lost === undefined ? QUEUED : handled(Promise.reject(this.#lost));
+  }
+
   #lose(reason: AmqpError): void {
-    if (this.#lost !== undefined || (this.#settled && this.#confirmation === undefined)) return;
+    const over = this.#settled && this.#confirmation === undefined && this.#transaction === undefined;
+    if (this.#lost !== undefined || over) return;
     this.#lost = reason;
     if (this.#confirmation !== undefined) void handled(this.#confirmation.promise);
     this.#confirmation?.reject(reason);
@@ -198,6 +265,10 @@ export class DeliveryHandle<B> implements Delivery<B>, Holder, Chained<DeliveryH
     const abort = this.#abort;
     if (abort !== undefined) queueMicrotask(() => abort.abort(reason));
   }
+}
+
+function unread(): AmqpError {
+  return new AmqpError("already-settled", "A streamed body must be read before its delivery is settled");
 }
 
 /** What the sender is told about an error of the application's. */

@@ -25,6 +25,7 @@ export class Inbox implements DeliveryOwner {
   #allConfirmed: Deferred<void> | undefined = undefined;
   /** Nothing more will come. */
   ended = false;
+  recalled: AmqpError | undefined = undefined;
 
   constructor(credit: Credit, atMostOnce: boolean) {
     this.#credit = credit;
@@ -113,6 +114,7 @@ export class Inbox implements DeliveryOwner {
   }
 
   recallHanded(reason: AmqpError): void {
+    this.recalled = reason;
     for (const delivery of this.#deliveries.toArray()) delivery.recall(reason);
   }
 

@@ -48,11 +48,20 @@ export function objectionToSource(
 ): AmqpError | undefined {
   const ignored = Object.keys(asked.filter ?? {}).find((key) => answer?.filter?.[key] == null);
   if (ignored !== undefined) {
-    const advice = dialect.filterAdvice === undefined ? "" : `. ${dialect.filterAdvice}`;
-    return unsupported(dialect, "this filter here", `${JSON.stringify(ignored)} was not applied${advice}`);
+    return unsupported(dialect, "this filter here", `${JSON.stringify(ignored)} was not applied`);
   }
   if (options.browse === true && answer?.distributionMode !== "copy") {
     return unsupported(dialect, "browsing here", "it would take the messages off the node");
+  }
+  const kinds = answer?.capabilities ?? [];
+  if (
+    isSpelt(address) &&
+    "topic" in address &&
+    asked.capabilities &&
+    kinds.includes("queue") &&
+    !kinds.includes("topic")
+  ) {
+    return unsupported(dialect, "a topic at this address", "it has a queue there, whose receivers would compete");
   }
   if (isSpelt(address) && "subscription" in address && isDurable(asked) && !isDurable(answer)) {
     return unsupported(dialect, "durable subscriptions here", "it would forget this one");
@@ -61,7 +70,8 @@ export function objectionToSource(
 }
 
 function isDurable(source: Source | undefined): boolean {
-  return (source?.durable ?? "none") !== "none";
+  // Qpid Broker-J with no store for links answers "none", and keeps the subscription all the same.
+  return (source?.durable ?? "none") !== "none" || source?.expiryPolicy === "never";
 }
 
 /** The terms for the address that a redirect names, if that is on the server that we are connected to. */

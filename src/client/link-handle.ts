@@ -1,6 +1,7 @@
 import type { AmqpError } from "../errors/amqp-error.js";
 import { type LinkTerms, RESUME_CAPABILITY, type Role, isDurable, nodeTerminus } from "../link/attach.js";
 import type { Closure, Link } from "../link/link.js";
+import type { Plan } from "./dialects/counterpart.js";
 import { ANSWER_TIMEOUT_MS, type Closable, Handle } from "./handle.js";
 import { type LinkStatus, StatusFeed } from "./status.js";
 import { type WaitOptions, waitFor } from "./waiting.js";
@@ -24,6 +25,8 @@ export abstract class LinkHandle extends Handle implements OpenLink {
   readonly #feed = new StatusFeed<LinkStatus>({ state: "attached" });
   #terms: LinkTerms;
   #link!: Link;
+  #plan: Plan | undefined = undefined;
+  #destroys = false;
   #farewell: AmqpError | undefined = undefined;
 
   constructor(role: Role, terms: LinkTerms) {
@@ -57,9 +60,10 @@ export abstract class LinkHandle extends Handle implements OpenLink {
     this.#role = role;
   }
 
-  /** The link is about to attach with these terms, which a dialect has spelt. */
-  onAsking(terms: LinkTerms): void {
-    this.#asked = terms;
+  /** A client's link is about to attach like this. */
+  onPlanned(plan: Plan): void {
+    this.#plan = plan;
+    this.#asked = plan.terms;
   }
 
   onAttached(answer: LinkTerms): void {
@@ -76,6 +80,16 @@ export abstract class LinkHandle extends Handle implements OpenLink {
     this.#farewell = farewell;
   }
 
+  /** Makes `close` delete the terminus, even a durable one. */
+  destroyOnClose(): void {
+    this.#destroys = true;
+  }
+
+  /** Undefined on a listening peer. */
+  protected get plan(): Plan | undefined {
+    return this.#plan;
+  }
+
   protected get link(): Link {
     return this.#link;
   }
@@ -88,7 +102,7 @@ export abstract class LinkHandle extends Handle implements OpenLink {
 
   /** Leaves the link, and waits for the other end to notice. Closing never deletes a durable terminus. */
   protected async leave(close: (closure: Closure) => void): Promise<void> {
-    close({ error: this.#farewell, destroy: !isDurable(this.#role, this.#asked) });
+    close({ error: this.#farewell, destroy: this.#destroys || !isDurable(this.#role, this.#asked) });
     await waitFor(this.closed, undefined, ANSWER_TIMEOUT_MS);
   }
 

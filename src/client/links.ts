@@ -42,7 +42,12 @@ export interface Links {
 }
 
 /** A handle that has yet to be joined to anything. */
-export type Opening = { readonly address: Address; readonly terms: LinkTerms } & (
+export type Opening = {
+  readonly address: Address;
+  readonly terms: LinkTerms;
+  /** Once it has opened, the link fails where it would otherwise recover. */
+  readonly once?: true;
+} & (
   | { readonly role: "sender"; readonly handle: SenderHandle<unknown>; readonly options: SenderOptions }
   | {
       readonly role: "receiver";

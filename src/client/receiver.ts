@@ -6,6 +6,7 @@ import { RELEASED } from "../message/delivery-state.js";
 import { type ConsumeOptions, Consumer, type DeliveryHandler, checkConsumeOptions } from "./consume.js";
 import { Credit } from "./credit.js";
 import type { Delivery } from "./delivery.js";
+import { ANSWER_TIMEOUT_MS, type CloseOptions } from "./handle.js";
 import { Inbox } from "./inbox.js";
 import { Intake } from "./intake.js";
 import { LinkHandle, type OpenLink } from "./link-handle.js";
@@ -48,6 +49,8 @@ export interface Receiver<B = unknown> extends OpenLink, AsyncIterable<Delivery<
   addCredit(count: number): void;
   /** Resolves when the sender has used the present credit, or has given back what it had no messages for. */
   drain(options?: DrainOptions): Promise<void>;
+  /** Closes, and then deletes the durable subscription with its messages. Rejects if others still receive from it. */
+  unsubscribe(options?: CloseOptions): Promise<void>;
 }
 
 const DRAIN_TIMEOUT_MS = 10_000;
@@ -64,6 +67,7 @@ export class ReceiverHandle<B> extends LinkHandle implements Receiver<B>, Receiv
   #credit!: Credit;
   #inbox!: Inbox;
   #intake!: Intake;
+  #answered = false;
   #failure: AmqpError | undefined = undefined;
 
   constructor(runtime: Runtime, terms: LinkTerms, options: ReceiverOptions<B>, maxMessageBytes: number) {
@@ -74,6 +78,11 @@ export class ReceiverHandle<B> extends LinkHandle implements Receiver<B>, Receiv
     this.#runtime = runtime;
     this.#options = options;
     this.#maxMessageBytes = maxMessageBytes;
+  }
+
+  /** Whether the sending end has left too, which `close` waits for only so long. */
+  get answered(): boolean {
+    return this.#answered;
   }
 
   get streams(): boolean {
@@ -146,6 +155,13 @@ export class ReceiverHandle<B> extends LinkHandle implements Receiver<B>, Receiv
     await this.#credit.drain(options.timeoutMs ?? DRAIN_TIMEOUT_MS, options.signal);
   }
 
+  async unsubscribe(options: CloseOptions = {}): Promise<void> {
+    const unsubscribe = this.plan?.unsubscribe;
+    if (unsubscribe === undefined) throw invalidArgument("unsubscribe needs a receiver on a durable subscription");
+    await this.close(options);
+    await unsubscribe(options.signal);
+  }
+
   override onJoin(link: Link): void {
     super.onJoin(link);
     this.#credit = new Credit(link, this.#options.credit);
@@ -168,6 +184,7 @@ export class ReceiverHandle<B> extends LinkHandle implements Receiver<B>, Receiv
   }
 
   onSenderClosed(closure: Closure): void {
+    this.#answered = true;
     if (!this.#inbox.ended && closure.error?.code !== "closed") this.#failure = closure.error;
     this.#credit.stop(this.#endError());
     this.#inbox.end();
@@ -186,6 +203,8 @@ export class ReceiverHandle<B> extends LinkHandle implements Receiver<B>, Receiv
     // While a link is being resumed it cannot report outcomes, and closing it would leave them in doubt.
     await waitFor(this.#inbox.confirmed(), deadline);
     await this.awaitResume(deadline);
+    const withdraw = this.state === "attached" ? this.plan?.withdraw : undefined;
+    if (withdraw !== undefined) await waitFor(withdraw(), deadline, ANSWER_TIMEOUT_MS);
     await this.leave((closure) => this.link.closeReceiver(closure));
   }
 

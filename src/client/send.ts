@@ -3,9 +3,10 @@ import { AmqpError, amend } from "../errors/amqp-error.js";
 import type { Chained } from "../link/chain.js";
 import { Delivery, type Guarantee, isTerminal } from "../link/delivery.js";
 import type { Scheduler } from "../link/scheduler.js";
-import type { DeliveryState } from "../message/delivery-state.js";
+import { ACCEPTED, type DeliveryState } from "../message/delivery-state.js";
 import type { Slab } from "./payloads.js";
 import type { StreamFeeder } from "./stream-feeder.js";
+import type { TransactionHandle } from "./transactions/transaction.js";
 import { ignore } from "./waiting.js";
 
 /** What a message costs beyond its bytes, so that limits in bytes also bound a flood of tiny ones. */
@@ -31,6 +32,9 @@ export class Send extends Delivery implements Chained<Send> {
   reject: (error: AmqpError) => void = ignore;
   /** Whether outcomes other than accepted resolve it too. */
   takesAnyOutcome = false;
+  /** Whether being released counts as accepted, because it only means that a topic has no subscribers. */
+  mayGoUnrouted = false;
+  transaction: TransactionHandle | undefined = undefined;
   onHanded: (() => void) | undefined = undefined;
 
   constructor(scheduler: Scheduler, owner: SendOwner, payload: Uint8Array, guarantee: Guarantee) {
@@ -40,6 +44,8 @@ export class Send extends Delivery implements Chained<Send> {
   }
 
   override run(): void {
+    if (this.transaction !== undefined) return this.#runInTransaction(this.transaction);
+    if (this.mayGoUnrouted && this.state?.kind === "released") this.state = ACCEPTED;
     const { state } = this;
     if (!this.settledByReceiver && !isTerminal(state)) return this.feeder?.onRoom();
     this.confirm();
@@ -56,12 +62,40 @@ export class Send extends Delivery implements Chained<Send> {
     if (!this.#owner.retire(this)) return;
     this.abandon(error);
     this.feeder?.stop();
-    this.reject(this.#withFate(error));
+    const failure = this.#withFate(error);
+    this.reject(this.transaction?.onPostFailed(this, failure) ?? failure);
+  }
+
+  /** The receiver tells the outcome that a commit would give it, and need not settle (section 4.4.1). */
+  #runInTransaction(transaction: TransactionHandle): void {
+    const { state, settledByReceiver } = this;
+    const outcome = state?.kind === "transactional-state" ? state.outcome : state;
+    if (!settledByReceiver && !isTerminal(outcome)) return this.feeder?.onRoom();
+    this.confirm();
+    if (!this.#owner.retire(this)) return;
+    this.feeder?.stop();
+    const outside = state?.kind === "accepted" && this.guarantee !== "at-most-once";
+    if (outcome?.kind === "accepted" && !outside) {
+      transaction.onPosted(this);
+    } else {
+      const cause = outside ? takenOutside() : this.failure ? this.#withFate(this.failure) : refusal(outcome);
+      const error = transaction.onPostFailed(this, cause);
+      if (outside) return this.reject(cause);
+      if (!this.takesAnyOutcome || !isTerminal(outcome)) return this.reject(error);
+    }
+    this.state = outcome;
+    this.resolve();
   }
 
   #withFate(error: AmqpError): AmqpError {
     return amend(error, { fate: this.exposed ? "unknown" : "not-sent" });
   }
+}
+
+function takenOutside(): AmqpError {
+  return new AmqpError("protocol-error", "The receiver accepted the message outside its transaction", {
+    fate: "unknown",
+  });
 }
 
 function refusal(state: DeliveryState | undefined): AmqpError {

@@ -1,4 +1,4 @@
-import { AmqpError } from "../errors/amqp-error.js";
+import { AmqpError, invalidArgument } from "../errors/amqp-error.js";
 import type { LinkTerms } from "../link/attach.js";
 import { Chunks } from "../link/chunks.js";
 import { type Guarantee, NO_PAYLOAD } from "../link/delivery.js";
@@ -6,6 +6,9 @@ import type { Closure, Link, SendingEnd } from "../link/link.js";
 import type { Outcome } from "../message/delivery-state.js";
 import type { MessageInit } from "../message/message.js";
 import { encodeAroundStream, streamSourceOf } from "../message/streamed.js";
+import { type Destination, checkDestination } from "./address.js";
+import type { Plan } from "./dialects/counterpart.js";
+import { unsupported } from "./dialects/dialect.js";
 import { LinkHandle, type OpenLink } from "./link-handle.js";
 import { type SenderOptions, guaranteeOf } from "./link-options.js";
 import * as check from "./options.js";
@@ -14,10 +17,18 @@ import { sendAll } from "./send-all.js";
 import { SendQueue, notSent } from "./send-queue.js";
 import { Send } from "./send.js";
 import { StreamFeeder } from "./stream-feeder.js";
+import { type Transaction, TransactionHandle, transactionRule } from "./transactions/transaction.js";
 import { type WaitOptions, deferred, handled, onAbort, throwIfAborted, unlessAborted, waitFor } from "./waiting.js";
 
 /** Options of `send`, `transfer` and `sendAll`. */
-export type SendOptions = WaitOptions;
+export interface SendOptions extends WaitOptions {
+  /** Has the broker hold the message back for this long. The call does not wait for that. */
+  readonly delayMs?: number | undefined;
+  /** Where it goes, on a sender with no address. It is spelt into the message's `to`. */
+  readonly to?: Destination | undefined;
+  /** The message arrives only if this commits, and a send that fails keeps it from committing. */
+  readonly transaction?: Transaction | undefined;
+}
 
 /** A message that is on its way. */
 export interface Transfer {
@@ -38,13 +49,19 @@ export interface Sender<B = unknown> extends OpenLink {
   sendAll(messages: Iterable<MessageInit<B>> | AsyncIterable<MessageInit<B>>, options?: SendOptions): Promise<void>;
 }
 
-const checkSendOptions = check.shape<SendOptions>({ signal: check.signal });
+const checkSendOptions = check.shape<SendOptions>({
+  signal: check.signal,
+  delayMs: check.rule("from 0 to 2^43 milliseconds", (ms) => typeof ms === "number" && ms >= 0 && ms <= 2 ** 43),
+  to: checkDestination,
+  transaction: transactionRule,
+});
 
 export class SenderHandle<B> extends LinkHandle implements Sender<B>, SendingEnd {
   readonly #runtime: Runtime;
   readonly #options: SenderOptions;
   readonly #guarantee: Guarantee;
   #queue!: SendQueue;
+  #mayGoUnrouted = false;
   /** Why no more can be sent. */
   #refusal: AmqpError | undefined = undefined;
 
@@ -60,15 +77,20 @@ export class SenderHandle<B> extends LinkHandle implements Sender<B>, SendingEnd
     try {
       send = this.#prepare(message, options);
     } catch (error) {
-      return Promise.reject(notSent(error));
+      const refused = Promise.reject(notSent(error));
+      return options?.transaction instanceof TransactionHandle && !options.transaction.ending
+        ? handled(refused)
+        : refused;
     }
     const accepted = new Promise<void>((resolve, reject) => {
       send.resolve = resolve;
       send.reject = reject;
     });
     this.#queue.add(send);
-    if (options?.signal === undefined) return accepted;
-    return accepted.finally(onAbort(options.signal, (error) => send.cancel(error)));
+    if (options === undefined) return accepted;
+    const result = options.signal ? accepted.finally(onAbort(options.signal, (error) => send.cancel(error))) : accepted;
+    // The commit reports a failure too, so the sends of a transaction need not be awaited.
+    return options.transaction === undefined ? result : handled(result);
   }
 
   transfer(message: MessageInit<B>, options?: SendOptions): Promise<Transfer> {
@@ -99,12 +121,20 @@ export class SenderHandle<B> extends LinkHandle implements Sender<B>, SendingEnd
   ): Promise<void> {
     checkSendOptions(options, "sendAll options");
     throwIfAborted(options.signal);
-    return sendAll(messages, (message) => this.#prepare(message, undefined), this.#queue, options.signal);
+    const transaction = options.transaction as TransactionHandle | undefined;
+    transaction?.admitSender(this.plan?.counterpart);
+    const sent = sendAll(messages, (message) => this.#makeWith(message, options), this.#queue, options.signal);
+    return transaction === undefined ? sent : transaction.include(sent);
   }
 
   override onJoin(link: Link): void {
     super.onJoin(link);
     this.#queue = new SendQueue(link, this.#runtime.payloads, this.#options);
+  }
+
+  override onPlanned(plan: Plan): void {
+    super.onPlanned(plan);
+    this.#mayGoUnrouted = plan.spelling?.releasesUnrouted === true;
   }
 
   onFlow(): void {
@@ -127,10 +157,41 @@ export class SenderHandle<B> extends LinkHandle implements Sender<B>, SendingEnd
   }
 
   #prepare(message: MessageInit<B>, options: SendOptions | undefined): Send {
-    if (options !== undefined) {
+    if (options === undefined) return this.#make(message);
+    const transaction = options?.transaction instanceof TransactionHandle ? options.transaction : undefined;
+    try {
       checkSendOptions(options, "send options");
       throwIfAborted(options.signal);
+      transaction?.admitSender(this.plan?.counterpart);
+      return this.#makeWith(message, options);
+    } catch (error) {
+      // A commit without this message would be only a part of what was asked for.
+      transaction?.fail(error as AmqpError);
+      throw error;
     }
+  }
+
+  #makeWith(message: MessageInit<B>, { to, delayMs = 0, transaction }: SendOptions): Send {
+    const send = to === undefined && delayMs === 0 ? this.#make(message) : this.#makeDressed(message, to, delayMs);
+    (transaction as TransactionHandle | undefined)?.post(send);
+    return send;
+  }
+
+  #makeDressed(message: MessageInit<B>, to: Destination | undefined, delayMs: number): Send {
+    if (to !== undefined && this.address !== undefined) {
+      throw invalidArgument("The option to needs a sender with no address, from openSender(null)");
+    }
+    const { counterpart } = this.plan ?? {};
+    if (counterpart === undefined) {
+      throw unsupported({ title: "A listening peer" }, to === undefined ? "delayMs" : "to", "that takes a broker");
+    }
+    const spelling = to === undefined ? undefined : counterpart.destination(to);
+    const send = this.#make(counterpart.dress(message, this.terms, spelling, delayMs));
+    send.mayGoUnrouted ||= spelling?.releasesUnrouted === true;
+    return send;
+  }
+
+  #make(message: MessageInit): Send {
     if (this.#refusal !== undefined) throw this.#refusal;
     this.#queue.throwIfFull();
     const { scheduler, payloads } = this.#runtime;
@@ -138,10 +199,12 @@ export class SenderHandle<B> extends LinkHandle implements Sender<B>, SendingEnd
     const source = streamSourceOf(message);
     if (source === undefined) {
       const whole = new Send(scheduler, this.#queue, payloads.encode(message, durable), this.#guarantee);
+      whole.mayGoUnrouted = this.#mayGoUnrouted;
       whole.slab = payloads.lastSlab;
       return whole;
     }
     const send = new Send(scheduler, this.#queue, NO_PAYLOAD, this.#guarantee);
+    send.mayGoUnrouted = this.#mayGoUnrouted;
     send.chunks = new Chunks();
     send.feeder = new StreamFeeder(send, source, encodeAroundStream(message, durable));
     return send;

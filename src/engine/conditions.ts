@@ -22,7 +22,9 @@ const TRANSIENT = new Set([
 function isTransient(code: ErrorCode, condition: string): boolean {
   if (TRANSIENT.has(condition)) return true;
   // Servers end connections with framing errors and private conditions when a network fails, idle ones above all.
+  // One that is starting or stopping takes connections while it does not have their virtual host.
   const closesConnection = code === "connection-closed";
+  if (closesConnection && condition === "amqp:not-found") return true;
   return closesConnection && (condition === "amqp:connection:framing-error" || !condition.startsWith("amqp:"));
 }
 

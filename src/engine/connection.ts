@@ -259,6 +259,8 @@ export class Connection {
     if (this.#closed) return;
     if (!legal) throw violation("amqp:illegal-state", "a second open");
     if (channel !== 0) throw violation("amqp:connection:framing-error", `open came on channel ${channel}`);
+    // Qpid Broker-J refuses with an open of zeros, and the reason is in the close that follows.
+    if (open.maxFrameSize === 0 && this.#options.side === "client") return;
     if (open.maxFrameSize < MIN_MAX_FRAME_BYTES) {
       throw violation("amqp:invalid-field", `max-frame-size ${open.maxFrameSize} is below ${MIN_MAX_FRAME_BYTES}`);
     }

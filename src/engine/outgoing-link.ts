@@ -142,7 +142,11 @@ export class OutgoingLink extends WireLink implements ReceivingEnd, Transmission
     const transmissions = this.#transmissions;
     while (this.#hasFrame() && turns.admit(attachment)) {
       if (transmissions.current === undefined) this.#sendFirstFrame(attachment, transmissions.backlog.shift()!);
-      else this.#sendFrame(attachment, transmissions.current, { handle: attachment.handle });
+      else
+        this.#sendFrame(attachment, transmissions.current, {
+          handle: attachment.handle,
+          state: transmissions.current.delivery.senderState,
+        });
     }
     if (transmissions.current !== undefined) return;
     if (this.#credit.drainDue && (transmissions.backlog.length === 0 || this.#credit.left === 0)) {

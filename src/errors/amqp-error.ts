@@ -26,7 +26,9 @@ export type ErrorCode =
   | "already-settled"
   | "stream-failed"
   | "handler-failed"
-  | "request-failed";
+  | "request-failed"
+  | "transaction-rolled-back"
+  | "transaction-in-doubt";
 
 /** What became of a message whose send failed. Only after `"unknown"` can sending it again make a duplicate. */
 export type Fate = "not-sent" | "refused" | "unknown";

@@ -43,9 +43,10 @@ export function nodeTerminus(role: Role, terms: Pick<LinkTerms, "source" | "targ
   return terms.target?.kind === "target" ? terms.target : undefined;
 }
 
-/** Whether that terminus is meant to outlive the link. */
+/** Whether that terminus is meant to outlive the link. A receiver with no source asks for one that was kept. */
 export function isDurable(role: Role, terms: Pick<LinkTerms, "source" | "target">): boolean {
-  return (nodeTerminus(role, terms)?.durable ?? "none") !== "none";
+  const terminus = nodeTerminus(role, terms);
+  return terminus === undefined ? role === "receiver" : (terminus.durable ?? "none") !== "none";
 }
 
 /** A peer that lists this really resumes deliveries. Agreeing to settle mode second does not show that. */

@@ -207,6 +207,14 @@ const termini = [
   value("coordinator", 0x30, "The target that controls transactions (section 4.5.1).", { capabilities: "symbols" }),
 ];
 
+const commands = [
+  value("declare", 0x31, "Asks a coordinator to begin a local transaction (section 4.5.2)."),
+  value("discharge", 0x32, "Asks a coordinator to commit a transaction, or to roll it back (section 4.5.3).", {
+    txnId: mandatory("binary"),
+    fail: "boolean",
+  }),
+];
+
 const sections = [
   section("header", 0x70, "How a message is to be delivered (section 3.2.1).", {
     durable: { ...flag, implied: true },
@@ -250,6 +258,12 @@ export const modules: readonly Module[] = [
     imports: ['import { type Outcome, readOutcome, writeOutcome } from "./delivery-state.generated.js";'],
     composites: termini,
     unions: [union("AnyTarget", "What can stand at the receiving end of a link.", ["target", "coordinator"])],
+  },
+  {
+    path: "src/message/coordination.generated.ts",
+    imports: [],
+    composites: commands,
+    unions: [union("Command", "The body of a message to a coordinator.", commands)],
   },
   {
     path: "src/message/fixed-sections.generated.ts",

@@ -7,6 +7,10 @@ export const artemis: Dialect = {
   name: "artemis",
   title: "Artemis",
   recognises: ({ product }) => typeof product === "string" && /artemis/i.test(product),
+  keepsQuietly: true,
+  queueOfTopic: (topic, queue) => `${topic}::${queue}`,
+  countsRollbacks: true,
+  whileReturning: ["amqp:not-found"],
   subjectPattern: { lacks: "put the wildcards in the topic, or use a selector on JMSType, which is the subject" },
   management: { lacks: "it creates queues and topics on first use, or from broker.xml" },
 };

@@ -1,16 +1,25 @@
+import { isMap } from "../../codec/native.js";
 import { invalidArgument } from "../../errors/amqp-error.js";
 import type { LinkTerms, Role } from "../../link/attach.js";
-import { type Address, isSpelt } from "../address.js";
+import type { Message, MessageInit } from "../../message/message.js";
+import { originOf } from "../../message/origin.js";
+import { checkFields } from "../../message/write-sections.js";
+import { type Address, type Destination, isSpelt, plainTerminus } from "../address.js";
 import type { ConnectOptions } from "../connect-options.js";
 import { type ReceiverOptions, guaranteeOf } from "../link-options.js";
+import type { Opening } from "../links.js";
+import { Management } from "../management/management.js";
 import { randomId } from "../random-id.js";
 import type { Uplink } from "../uplink.js";
 import { type Dialect, type Spelling, need, unsupported } from "./dialect.js";
 import { DIALECTS, recognise } from "./dialects.js";
 import { filterOptionIn, filtersFor } from "./filters.js";
+import { Subscribers } from "./subscribers.js";
+import { type Upkeep, upkeepOf } from "./upkeep.js";
 
 /** What a link asks of the peer that is connected now. */
-export interface Plan {
+export interface Plan extends Upkeep {
+  readonly counterpart: Counterpart;
   readonly terms: LinkTerms;
   /** Undefined where the address is sent as it is. */
   readonly spelling: Spelling | undefined;
@@ -18,57 +27,63 @@ export interface Plan {
 
 /** The peer of a client's connection, which failing over can change, and how things are said to it. */
 export class Counterpart {
-  readonly #uplink: Uplink;
+  readonly uplink: Uplink;
+  readonly management: Management;
+  readonly subscribers = new Subscribers();
   readonly #named: Dialect | undefined;
   readonly #containerIdGiven: boolean;
-  #sharedLinks = 0;
 
   constructor(uplink: Uplink, { dialect, containerId }: ConnectOptions) {
-    this.#uplink = uplink;
+    this.uplink = uplink;
+    this.management = new Management(uplink, () => this.dialect);
     this.#named = dialect && DIALECTS[dialect];
     this.#containerIdGiven = containerId !== undefined;
   }
 
   /** That of the peer that is connected, or was last. */
   get dialect(): Dialect {
-    const { wire, server } = this.#uplink.last;
+    const { wire, server } = this.uplink.last;
     return this.#named ?? server.azure?.dialect ?? recognise(wire.engine.remote!, server.endpoint.host);
   }
 
   offers(capability: string): boolean {
-    return this.#uplink.last.wire.engine.remote!.offeredCapabilities.includes(capability);
+    return this.uplink.last.wire.engine.remote!.offeredCapabilities.includes(capability);
   }
 
-  /** The terms with the address and the filters spelt. Options that the user gave for the terminus have the last word. */
-  plan(role: Role, address: Address, options: ReceiverOptions, given: LinkTerms): Plan {
-    const { dialect } = this;
-    const terms = role === "receiver" ? withSettleMode(dialect, options, given) : given;
+  /** `given` with the link's address and filters spelt. */
+  plan({ role, address, options, handle }: Opening, given: LinkTerms): Plan {
     if (role === "sender" && address === null && options.target === undefined && !this.offers("ANONYMOUS-RELAY")) {
-      throw unsupported(dialect, "senders with no address", "it does not offer ANONYMOUS-RELAY");
+      throw unsupported(this.dialect, "senders with no address", "it does not offer ANONYMOUS-RELAY");
     }
-    if (!isSpelt(address) && filterOptionIn(options) === undefined) return { terms, spelling: undefined };
-    const spelling = isSpelt(address) ? this.spell(role, address) : undefined;
-    const { terminus = { address: (address as string | null) ?? undefined }, desiredCapabilities = [] } =
-      spelling ?? {};
-    const spelt: LinkTerms = {
-      ...terms,
-      name: options.name ?? spelling?.linkName ?? terms.name,
-      desiredCapabilities: [...new Set([...terms.desiredCapabilities, ...desiredCapabilities])],
-    };
-    if (role === "sender")
-      return { spelling, terms: { ...spelt, target: { ...terminus, ...options.target, kind: "target" } } };
-    const browsing = options.browse === true && need(dialect, "browsing", dialect.browse);
-    const filter = { ...filtersFor(dialect, options), ...options.source?.filter };
-    const source = {
-      ...terminus,
-      ...(browsing && { distributionMode: "copy" }),
-      ...options.source,
-      filter: Object.keys(filter).length > 0 ? filter : undefined,
-    };
-    return { spelling, terms: { ...spelt, source: { ...source, kind: "source" } } };
+    const subscription = isSpelt(address) && "subscription" in address ? address : undefined;
+    const ordinal = subscription && this.subscribers.ordinalOf(subscription.subscription, handle);
+    const spelling = isSpelt(address) ? this.spell(role, address, ordinal) : undefined;
+    const base = role === "receiver" ? withSettleMode(this.dialect, options, given) : given;
+    const plain = spelling === undefined && filterOptionIn(options) === undefined;
+    const terms = plain ? base : this.#terms(role, spelling ?? { terminus: plainTerminus(address)! }, options, base);
+    const plan = { counterpart: this, terms, spelling };
+    return role === "sender" ? plan : { ...plan, ...upkeepOf(plan, subscription, options.name) };
   }
 
-  spell(role: Role, address: Exclude<Address, string | null>, ordinal?: number): Spelling {
+  /** The message, addressed for the anonymous relay or held back for a time. A received one keeps its types. */
+  dress(message: MessageInit, link: LinkTerms, to: Spelling | undefined, delayMs: number): MessageInit {
+    const received = originOf(message) !== undefined;
+    if (!received) checkFields(message);
+    const added = { ...to?.annotations, ...(delayMs > 0 && this.#schedule(link, Math.ceil(Date.now() + delayMs))) };
+    const given = message.messageAnnotations;
+    const messageAnnotations = isMap(given) ? new Map([...given, ...Object.entries(added)]) : { ...given, ...added };
+    const changes = {
+      ...(to !== undefined && { to: to.terminus.address }),
+      ...(Object.keys(added).length > 0 && { messageAnnotations }),
+    };
+    return received ? (message as Message).with(changes) : { ...message, ...changes };
+  }
+
+  destination(to: Destination): Spelling {
+    return typeof to === "string" ? { terminus: { address: to } } : this.spell("sender", to);
+  }
+
+  spell(role: Role, address: Exclude<Address, string | null>, ordinal = 1): Spelling {
     const { dialect } = this;
     const spelling = this.#spell(dialect, role, address, ordinal);
     if (spelling.needs !== undefined && !this.offers(spelling.needs)) {
@@ -82,7 +97,35 @@ export class Counterpart {
     return spelling;
   }
 
-  #spell(dialect: Dialect, role: Role, address: Exclude<Address, string | null>, ordinal?: number): Spelling {
+  /** What the user gave for the terminus itself has the last word. */
+  #terms(role: Role, spelling: Spelling, options: ReceiverOptions, base: LinkTerms): LinkTerms {
+    const { dialect } = this;
+    const { terminus, linkName = base.name, desiredCapabilities = [] } = spelling;
+    const terms: LinkTerms = {
+      ...base,
+      name: options.name ?? linkName,
+      desiredCapabilities: [...new Set([...base.desiredCapabilities, ...desiredCapabilities])],
+    };
+    if (role === "sender") return { ...terms, target: { ...terminus, ...options.target, kind: "target" } };
+    const browsing = options.browse === true && need(dialect, "browsing", dialect.browse);
+    const filters = { ...filtersFor(dialect, terminus.address ?? "", options), ...options.source?.filter };
+    const filter = Object.keys(filters).length > 0 ? filters : undefined;
+    // Refusing only after the attach would leave a queue behind that fills up with nobody to read it.
+    if (filter !== undefined && spelling.backing !== undefined) {
+      throw unsupported(dialect, "filters on topics and exchanges", "put wildcards in the topic or the routing key");
+    }
+    const source = { ...terminus, ...(browsing && { distributionMode: "copy" }), ...options.source, filter };
+    return { ...terms, source: { ...source, kind: "source" } };
+  }
+
+  #schedule(link: LinkTerms, epochMs: number): Record<string, unknown> {
+    const { dialect } = this;
+    const { needs, at } = need(dialect, "delayed delivery", dialect.schedule);
+    if (needs === undefined || this.offers(needs) || link.offeredCapabilities.includes(needs)) return at(epochMs);
+    throw unsupported(dialect, "delayed delivery", `it does not offer ${needs}`);
+  }
+
+  #spell(dialect: Dialect, role: Role, address: Exclude<Address, string | null>, ordinal: number): Spelling {
     if ("queue" in address) return dialect.queue(address.queue);
     if ("temporary" in address) return need(dialect, "temporary queues", dialect.temporaryQueue);
     if ("exchange" in address) {
@@ -94,8 +137,7 @@ export class Counterpart {
     if (role === "sender") return dialect.toTopic(topic);
     if ("subscription" in address && (address.shared === true || address.durable !== false)) {
       const { subscription: name, shared = false, durable = true } = address;
-      const { containerId } = this.#uplink.dialer;
-      ordinal ??= shared ? ++this.#sharedLinks : 1;
+      const { containerId } = this.uplink.dialer;
       const spelling = dialect.subscription({ topic, name, shared, durable, containerId, ordinal });
       return need(dialect, "this kind of subscription", spelling);
     }

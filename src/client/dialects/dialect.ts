@@ -44,7 +44,7 @@ export interface Subscription {
   readonly shared: boolean;
   readonly durable: boolean;
   readonly containerId: string;
-  /** From 1: tells apart the links that one connection has to shared subscriptions. */
+  /** From 1: tells apart the links that one connection has to it. */
   readonly ordinal: number;
 }
 
@@ -52,6 +52,8 @@ export interface Subscription {
 export interface FilterType {
   readonly key: string;
   readonly code: bigint;
+  /** Addresses at which a broker echoes it and does not apply it. */
+  readonly ignoredAt?: RegExp;
 }
 
 export interface Dialect {
@@ -72,13 +74,17 @@ export interface Dialect {
   readonly fromExchange: ((exchange: string, routingKey: string, id: string) => Spelling) | Lack;
   /** How a durable subscription is deleted: by closing its link, or by deleting the queue that backs it. */
   readonly unsubscribe: "close-link" | "delete-queue" | Lack;
+  /** It answers the close of a subscription that others still use as if it had deleted it. */
+  readonly keepsQuietly?: boolean;
+  /** Where a kept source names its queue and not its topic: the address that exists only if the two belong together. */
+  readonly queueOfTopic?: (topic: string, queue: string) => string;
 
   readonly selector: FilterType | Lack;
   readonly noLocal: FilterType | Lack;
   readonly subjectPattern: FilterType | Lack;
   readonly matchProperties: FilterType | "as-selector" | Lack;
-  /** What to try when the broker's answer leaves a filter out. */
-  readonly filterAdvice?: string;
+  /** The broker echoes a filter on any queue and applies it on one type only, which its management has to tell. */
+  readonly filtersOnly?: { readonly queueType: string; readonly queueAt: (address: string) => string | undefined };
   readonly browse: true | Lack;
 
   /** Receivers settle second, because only the broker's answer says whether an outcome took effect. */
@@ -89,6 +95,12 @@ export interface Dialect {
   /** The annotations that hold a message back until a time, and what the peer must offer to honour them. */
   readonly schedule: { readonly needs?: string; readonly at: (epochMs: number) => Record<string, unknown> } | Lack;
   readonly transactions: true | Lack;
+  /** A rollback itself counts as a failed attempt for the deliveries that were accepted in it. */
+  readonly countsRollbacks?: boolean;
+  /** Conditions, final anywhere else, with which it turns a link away while its node is coming back. */
+  readonly whileReturning?: readonly string[];
+  /** It ends a whole session for the fault of one link. */
+  readonly endsSessions?: boolean;
   /** The address of the node that declares queues, exchanges and bindings. */
   readonly management: string | Lack;
 }

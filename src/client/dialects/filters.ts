@@ -1,7 +1,7 @@
 import { described, ulong } from "../../codec/values.js";
 import { invalidArgument } from "../../errors/amqp-error.js";
 import * as check from "../options.js";
-import { type Dialect, type FilterType, need } from "./dialect.js";
+import { type Dialect, type FilterType, need, unsupported } from "./dialect.js";
 
 /** Which of a node's messages a receiver gets. Opening fails if the broker does not apply one of these. */
 export interface FilterOptions {
@@ -41,10 +41,12 @@ export function filterOptionIn(options: object): string | undefined {
 }
 
 /** The entries for a source's filter set. */
-export function filtersFor(dialect: Dialect, options: FilterOptions): Record<string, unknown> {
+export function filtersFor(dialect: Dialect, address: string, options: FilterOptions): Record<string, unknown> {
   const { selector, noLocal, subjectPattern, matchProperties } = options;
   const filters: Record<string, unknown> = {};
-  const add = ({ key, code }: FilterType, value: unknown): void => {
+  const add = ({ key, code, ignoredAt }: FilterType, value: unknown): void => {
+    if (ignoredAt?.test(address))
+      throw unsupported(dialect, "this filter here", `it would ignore "${key}" at this address`);
     filters[key] = described(ulong(code), value);
   };
   const conditions = selector === undefined ? [] : [selector];

@@ -53,7 +53,8 @@ export const jms: Dialect = {
 
   selector: { key: "jms-selector", code: APACHE_FILTERS + 4n },
   noLocal: { key: "no-local", code: APACHE_FILTERS + 3n },
-  subjectPattern: { key: "subject-pattern", code: APACHE_FILTERS + 1n },
+  // In Qpid's "exchange/key", the key takes the place of the pattern.
+  subjectPattern: { key: "subject-pattern", code: APACHE_FILTERS + 1n, ignoredAt: /^[^/]+\// },
   matchProperties: "as-selector",
   browse: true,
 

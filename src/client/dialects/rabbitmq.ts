@@ -3,8 +3,19 @@ import type { Backing, Dialect, Spelling, Subscription } from "./dialect.js";
 /** Topics are routing keys on this exchange, as they are for RabbitMQ's MQTT and STOMP clients. */
 const TOPICS = "amq.topic";
 
+/** A queue that never had a receiver is not deleted with its last one, and would fill up unseen. */
+const EXPIRES = { "x-expires": 60_000 };
+
 function queue(name: string): Spelling {
   return { terminus: { address: `/queues/${encodeURIComponent(name)}` } };
+}
+
+function queueAt(address: string): string | undefined {
+  try {
+    return address.startsWith("/queues/") ? decodeURIComponent(address.slice("/queues/".length)) : undefined;
+  } catch {
+    return undefined;
+  }
 }
 
 function toExchange(exchange: string, routingKey: string | undefined): Spelling {
@@ -17,7 +28,7 @@ function backedBy(backing: Backing): Spelling {
 }
 
 function fromExchange(exchange: string, routingKey: string, id: string): Spelling {
-  const options = { durable: false, exclusive: true, autoDelete: true };
+  const options = { durable: false, exclusive: true, autoDelete: true, arguments: EXPIRES };
   return backedBy({ queue: `linkwire.${id}`, options, exchange, routingKey });
 }
 
@@ -27,7 +38,11 @@ function subscription({ topic, name, shared, durable, containerId }: Subscriptio
   const backing = {
     queue: parts.join(":") + (durable ? "" : "::volatile"),
     // RabbitMQ is phasing out queues that are neither durable nor exclusive.
-    options: { durable: true, autoDelete: !durable, arguments: shared ? {} : { "x-single-active-consumer": true } },
+    options: {
+      durable: true,
+      autoDelete: !durable,
+      arguments: { ...(!durable && EXPIRES), ...(!shared && { "x-single-active-consumer": true }) },
+    },
     exchange: TOPICS,
     routingKey: topic,
   };
@@ -54,10 +69,12 @@ export const rabbitmq: Dialect = {
   noLocal: { lacks: "mark your own messages with a property, and skip them" },
   subjectPattern: { lacks: "put the wildcards in the topic or the routing key" },
   matchProperties: { key: "application-properties-filter", code: 0x174n },
-  filterAdvice: "It filters only on streams: for other queues, route with bindings",
+  filtersOnly: { queueType: "stream", queueAt },
   browse: { lacks: "reading a queue takes its messages. A stream can be read again" },
 
   schedule: { lacks: "use a queue with a time to live and a dead-letter exchange" },
   transactions: { lacks: "it has none over AMQP 1.0" },
+  whileReturning: ["amqp:not-found", "amqp:illegal-state", "amqp:resource-locked"],
+  endsSessions: true,
   management: "/management",
 };

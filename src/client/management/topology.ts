@@ -1,4 +1,8 @@
+import { invalidArgument } from "../../errors/amqp-error.js";
+import * as check from "../options.js";
 import type { WaitOptions } from "../waiting.js";
+
+type Arguments = Readonly<Record<string, unknown>>;
 
 /** Options of `declareQueue`. */
 export interface QueueOptions extends WaitOptions {
@@ -9,5 +13,89 @@ export interface QueueOptions extends WaitOptions {
   /** Deletes it when its last receiver has left. */
   readonly autoDelete?: boolean | undefined;
   /** The broker's own settings, such as `{ "x-queue-type": "quorum" }`. */
-  readonly arguments?: Readonly<Record<string, unknown>> | undefined;
+  readonly arguments?: Arguments | undefined;
+}
+
+/** Options of `declareExchange`. */
+export interface ExchangeOptions extends WaitOptions {
+  /** `"direct"` by default. The others that every broker has are `"fanout"`, `"topic"` and `"headers"`. */
+  readonly type?: string | undefined;
+  /** Whether it outlives a restart of the broker. True by default. */
+  readonly durable?: boolean | undefined;
+  /** Deletes it when its last binding has gone. */
+  readonly autoDelete?: boolean | undefined;
+  /** Takes messages from other exchanges only. */
+  readonly internal?: boolean | undefined;
+  /** The broker's own settings, such as `{ "alternate-exchange": "unrouted" }`. */
+  readonly arguments?: Arguments | undefined;
+}
+
+/** Routes what matches from `exchange` to either a `queue` or another exchange, `toExchange`. */
+export type Binding = {
+  readonly exchange: string;
+  /** The key, or for a topic exchange the pattern. Empty by default. */
+  readonly routingKey?: string | undefined;
+  /** What a headers exchange matches. */
+  readonly arguments?: Arguments | undefined;
+} & (
+  | { readonly queue: string; readonly toExchange?: undefined }
+  | { readonly toExchange: string; readonly queue?: undefined }
+);
+
+/** A queue as the broker reports it. */
+export interface QueueInfo {
+  readonly name: string;
+  /** Such as `"classic"`, `"quorum"` or `"stream"`. */
+  readonly type: string;
+  readonly durable: boolean;
+  readonly exclusive: boolean;
+  readonly autoDelete: boolean;
+  readonly arguments: Arguments;
+  /** How many messages are ready to be delivered. */
+  readonly messageCount: number;
+  readonly consumerCount: number;
+}
+
+/**
+ * Declares and deletes queues, exchanges and bindings. Declaring what exists with the same settings, and deleting what
+ * does not exist, both succeed. A refusal is `request-failed`, and a broker with no such management `unsupported`.
+ */
+export interface Topology {
+  /** Makes a queue, unless it exists. */
+  declareQueue(name: string, options?: QueueOptions): Promise<QueueInfo>;
+  /** Deletes a queue with its messages. */
+  deleteQueue(name: string, options?: WaitOptions): Promise<void>;
+  /** Deletes the messages that are ready, and says how many there were. */
+  purgeQueue(name: string, options?: WaitOptions): Promise<number>;
+  /** Undefined if there is no such queue. */
+  queueInfo(name: string, options?: WaitOptions): Promise<QueueInfo | undefined>;
+  /** Makes an exchange, unless it exists. */
+  declareExchange(name: string, options?: ExchangeOptions): Promise<void>;
+  /** Deletes an exchange with its bindings. */
+  deleteExchange(name: string, options?: WaitOptions): Promise<void>;
+  /** Makes a binding, unless it exists. */
+  bind(binding: Binding, options?: WaitOptions): Promise<void>;
+  /** Deletes the binding that has these ends, this key and these arguments. */
+  unbind(binding: Binding, options?: WaitOptions): Promise<void>;
+}
+
+const common = { durable: check.flag, autoDelete: check.flag, arguments: check.record, signal: check.signal };
+
+export const checkQueueOptions = check.shape<QueueOptions>({ ...common, exclusive: check.flag });
+export const checkExchangeOptions = check.shape<ExchangeOptions>({ ...common, type: check.name, internal: check.flag });
+
+const bindingFields = check.shape<Record<keyof Binding, unknown>>({
+  exchange: check.name,
+  queue: check.name,
+  toExchange: check.name,
+  routingKey: check.text,
+  arguments: check.record,
+});
+
+export function checkBinding(binding: Binding): void {
+  bindingFields(binding, "the binding");
+  check.name(binding.exchange, "the binding.exchange");
+  if ((binding.queue === undefined) === (binding.toExchange === undefined)) {
+    throw invalidArgument("A binding needs either queue or toExchange");
+  }
 }

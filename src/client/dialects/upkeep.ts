@@ -1,0 +1,53 @@
+import { isDurable } from "../../link/attach.js";
+import type { Source } from "../../message/terminus.js";
+import type { SubscriptionAddress } from "../address.js";
+import type { Counterpart, Plan } from "./counterpart.js";
+import { unsupported } from "./dialect.js";
+import { closeDurableLink, refuseToReplace, unsubscribe } from "./subscriptions.js";
+
+/** What a receiver's source needs of the broker besides the link. */
+export interface Upkeep {
+  /** Before each attach. `first` says that the link has never been open. */
+  readonly prepare?: ((first: boolean) => Promise<void>) | undefined;
+  /** Before an orderly close. */
+  readonly withdraw?: (() => Promise<void>) | undefined;
+  /** Deletes a durable source, once the link has left it. */
+  readonly unsubscribe?: ((signal: AbortSignal | undefined) => Promise<void>) | undefined;
+}
+
+/** `name` is the link name that the user chose, if any. */
+export function upkeepOf(plan: Plan, address: SubscriptionAddress | undefined, name: string | undefined): Upkeep {
+  const { counterpart, terms, spelling } = plan;
+  const { dialect, management, subscribers } = counterpart;
+  const source = terms.source!;
+  const backing = spelling?.backing;
+  const durable = address !== undefined && address.durable !== false ? address : undefined;
+  const upkeep: { -readonly [Step in keyof Upkeep]: Upkeep[Step] } = {};
+
+  if (durable !== undefined) upkeep.unsubscribe = (signal) => unsubscribe(counterpart, durable, { name, signal });
+  else if (isDurable("receiver", terms))
+    upkeep.unsubscribe = (signal) => closeDurableLink(counterpart, { linkName: terms.name }, signal);
+
+  if (backing !== undefined) {
+    const { exchange, queue, routingKey, options } = backing;
+    upkeep.prepare = () => management.provide(backing);
+    // RabbitMQ rejects what it routes to a queue that is being deleted, which would fail the topic's senders.
+    if (options.exclusive === true) upkeep.withdraw = () => management.unbind({ exchange, queue, routingKey });
+  } else if (dialect.filtersOnly !== undefined && source.filter !== undefined) {
+    upkeep.prepare = () => checkQueueFilters(counterpart, source);
+  } else if (durable !== undefined && dialect.unsubscribe === "close-link") {
+    const { linkName, desiredCapabilities } = counterpart.spell("receiver", durable);
+    const check = (): Promise<void> =>
+      refuseToReplace(counterpart, { linkName: name ?? linkName, desiredCapabilities }, source);
+    upkeep.prepare = async (first) => (first ? subscribers.checkOnce(durable.subscription, check) : undefined);
+  }
+  return upkeep;
+}
+
+async function checkQueueFilters({ dialect, management }: Counterpart, { address = "" }: Source): Promise<void> {
+  const { queueType, queueAt } = dialect.filtersOnly!;
+  const queue = queueAt(address);
+  // A queue that is missing is the attach's to report.
+  if (queue !== undefined && ((await management.queueInfo(queue))?.type ?? queueType) === queueType) return;
+  throw unsupported(dialect, "filters on this queue", `it applies them only on the type "${queueType}"`);
+}

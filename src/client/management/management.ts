@@ -1,0 +1,179 @@
+import { decode, encode } from "../../codec/standalone.js";
+import { AmqpError, invalidArgument } from "../../errors/amqp-error.js";
+import { type Backing, type Dialect, need } from "../dialects/dialect.js";
+import * as check from "../options.js";
+import type { Uplink } from "../uplink.js";
+import type { WaitOptions } from "../waiting.js";
+import { ManagementNode, type ManagementRequest } from "./management-node.js";
+import {
+  type Binding,
+  type ExchangeOptions,
+  type QueueInfo,
+  type QueueOptions,
+  type Topology,
+  checkBinding,
+  checkExchangeOptions,
+  checkQueueOptions,
+} from "./topology.js";
+
+type Fields = Readonly<Record<string, unknown>>;
+
+const NOT_FOUND = "amqp:not-found";
+const CONFLICT = "amqp:precondition-failed";
+
+const CONDITIONS: Readonly<Record<number, string>> = {
+  400: "amqp:invalid-field",
+  403: "amqp:unauthorized-access",
+  404: NOT_FOUND,
+  409: CONFLICT,
+};
+
+/** The topology calls, as the requests that RabbitMQ's management node takes. */
+export class Management implements Topology {
+  readonly #node: ManagementNode;
+  readonly #dialect: () => Dialect;
+
+  constructor(uplink: Uplink, dialect: () => Dialect) {
+    this.#node = new ManagementNode(uplink);
+    this.#dialect = dialect;
+  }
+
+  async declareQueue(name: string, options: QueueOptions = {}): Promise<QueueInfo> {
+    checkQueueOptions(options, "declareQueue options");
+    const { exclusive = false, durable = !exclusive, autoDelete = false, signal } = options;
+    const body = { durable, exclusive, auto_delete: autoDelete, arguments: options.arguments ?? {} };
+    return queueInfoFrom(await this.#ask({ method: "PUT", path: queuePath(name), body }, signal));
+  }
+
+  async deleteQueue(name: string, options: WaitOptions = {}): Promise<void> {
+    check.waitOptions(options, "deleteQueue options");
+    await this.#ask({ method: "DELETE", path: queuePath(name) }, options.signal).catch(unless(NOT_FOUND));
+  }
+
+  async purgeQueue(name: string, options: WaitOptions = {}): Promise<number> {
+    check.waitOptions(options, "purgeQueue options");
+    const reply = await this.#ask({ method: "DELETE", path: `${queuePath(name)}/messages` }, options.signal);
+    return Number(fieldsOf(reply)["message_count"]);
+  }
+
+  async queueInfo(name: string, options: WaitOptions = {}): Promise<QueueInfo | undefined> {
+    check.waitOptions(options, "queueInfo options");
+    return this.#ask({ method: "GET", path: queuePath(name) }, options.signal).then(queueInfoFrom, unless(NOT_FOUND));
+  }
+
+  async declareExchange(name: string, options: ExchangeOptions = {}): Promise<void> {
+    checkExchangeOptions(options, "declareExchange options");
+    const { type = "direct", durable = true, autoDelete = false, internal = false, signal } = options;
+    const body = { type, durable, auto_delete: autoDelete, internal, arguments: options.arguments ?? {} };
+    await this.#ask({ method: "PUT", path: exchangePath(name), body }, signal);
+  }
+
+  async deleteExchange(name: string, options: WaitOptions = {}): Promise<void> {
+    check.waitOptions(options, "deleteExchange options");
+    await this.#ask({ method: "DELETE", path: exchangePath(name) }, options.signal).catch(unless(NOT_FOUND));
+  }
+
+  async bind(binding: Binding, options: WaitOptions = {}): Promise<void> {
+    checkBinding(binding);
+    check.waitOptions(options, "bind options");
+    const body = {
+      source: binding.exchange,
+      destination_queue: binding.queue,
+      destination_exchange: binding.toExchange,
+      binding_key: binding.routingKey ?? "",
+      arguments: binding.arguments ?? {},
+    };
+    await this.#ask({ method: "POST", path: "/bindings", body }, options.signal);
+  }
+
+  /** Only the broker knows the path of a binding, which holds a hash of its arguments. */
+  async unbind(binding: Binding, options: WaitOptions = {}): Promise<void> {
+    checkBinding(binding);
+    check.waitOptions(options, "unbind options");
+    const { exchange, queue, toExchange, routingKey = "" } = binding;
+    const wanted = canonical(decode(encode(binding.arguments ?? {})));
+    const destination = queue === undefined ? `dste=${escaped(toExchange)}` : `dstq=${escaped(queue)}`;
+    const path = `/bindings?src=${escaped(exchange)}&${destination}&key=${escaped(routingKey)}`;
+    const found = await this.#ask({ method: "GET", path }, options.signal);
+    if (!Array.isArray(found)) throw malformed();
+    for (const fields of found.map(fieldsOf)) {
+      if (canonical(fields["arguments"]) !== wanted) continue;
+      await this.#ask({ method: "DELETE", path: String(fields["location"]) }, options.signal);
+    }
+  }
+
+  /** Makes what a subscription needs. A queue that an operator declared beforehand keeps the settings that it has. */
+  async provide({ queue, options, exchange, routingKey }: Backing): Promise<void> {
+    await this.declareQueue(queue, options).catch(unless(CONFLICT));
+    await this.bind({ exchange, queue, routingKey });
+  }
+
+  async #ask(request: ManagementRequest, signal: AbortSignal | undefined): Promise<unknown> {
+    const dialect = this.#dialect();
+    const address = need(dialect, "managing queues and exchanges over AMQP", dialect.management);
+    const { subject, body } = await this.#node.request(address, request, signal);
+    const status = Number(subject);
+    if (status >= 200 && status < 300) return body;
+    const description = typeof body === "string" ? body : undefined;
+    const reason = JSON.stringify(description ?? subject);
+    throw new AmqpError("request-failed", `The broker refused ${request.method} ${request.path}: ${reason}`, {
+      condition: CONDITIONS[status] ?? "amqp:internal-error",
+      description,
+      info: { status },
+      retryable: status >= 500,
+    });
+  }
+}
+
+function unless(condition: string): (error: AmqpError) => undefined {
+  return (error) => {
+    if (error.code !== "request-failed" || error.condition !== condition) throw error;
+    return undefined;
+  };
+}
+
+function escaped(text: string): string {
+  if (!text.isWellFormed()) throw invalidArgument("A name or key holds a lone surrogate");
+  return encodeURIComponent(text);
+}
+
+function queuePath(name: string): string {
+  check.name(name, "The queue's name");
+  return `/queues/${escaped(name)}`;
+}
+
+function exchangePath(name: string): string {
+  check.name(name, "The exchange's name");
+  return `/exchanges/${escaped(name)}`;
+}
+
+function malformed(): AmqpError {
+  return new AmqpError("protocol-error", "The broker's management node gave a reply of the wrong form");
+}
+
+function fieldsOf(body: unknown): Fields {
+  if (!check.isObject(body)) throw malformed();
+  return body;
+}
+
+function queueInfoFrom(body: unknown): QueueInfo {
+  const fields = fieldsOf(body);
+  return {
+    name: String(fields["name"]),
+    type: String(fields["type"]),
+    durable: fields["durable"] === true,
+    exclusive: fields["exclusive"] === true,
+    autoDelete: fields["auto_delete"] === true,
+    arguments: fieldsOf(fields["arguments"] ?? {}),
+    messageCount: Number(fields["message_count"]),
+    consumerCount: Number(fields["consumer_count"]),
+  };
+}
+
+/** Equal for equal arguments, whatever their order and the width of their integers. */
+function canonical(value: unknown): string {
+  return JSON.stringify(value, (_key, item: unknown) => {
+    if (typeof item === "bigint" || typeof item === "number") return `number ${item}`;
+    return check.isObject(item) ? Object.entries(item).sort(([a], [b]) => (a < b ? -1 : 1)) : item;
+  });
+}

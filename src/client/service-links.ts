@@ -1,0 +1,43 @@
+// Links that the client opens for its own purposes. What is said on them holds for one attachment only, so once they
+// have opened they fail where an application's link would recover.
+import type { LinkTerms } from "../link/attach.js";
+import { ClientLink } from "./client-link.js";
+import { type ReceiverOptions, type SenderOptions, termsFor } from "./link-options.js";
+import { MAX_MESSAGE_BYTES } from "./links.js";
+import { ReceiverHandle } from "./receiver.js";
+import { SenderHandle } from "./sender.js";
+import type { SessionSlot } from "./session-slot.js";
+import type { Uplink } from "./uplink.js";
+
+export async function openServiceSender(
+  uplink: Uplink,
+  slot: SessionSlot,
+  options: SenderOptions,
+  changes: Partial<LinkTerms> = {},
+): Promise<SenderHandle<unknown>> {
+  const terms = { ...termsFor("sender", null, options, Infinity), ...changes };
+  const handle = new SenderHandle(uplink.runtime, terms, options);
+  await new ClientLink(uplink, slot, false, {
+    role: "sender",
+    address: null,
+    terms,
+    handle,
+    options,
+    once: true,
+  }).open();
+  return handle;
+}
+
+export async function openServiceReceiver(
+  uplink: Uplink,
+  slot: SessionSlot,
+  options: ReceiverOptions,
+  changes: Partial<LinkTerms> = {},
+): Promise<ReceiverHandle<unknown>> {
+  const maxMessageBytes = MAX_MESSAGE_BYTES;
+  const terms = { ...termsFor("receiver", null, options, maxMessageBytes), ...changes };
+  const handle = new ReceiverHandle(uplink.runtime, terms, options, maxMessageBytes);
+  const opening = { role: "receiver", address: null, terms, handle, options, maxMessageBytes, once: true } as const;
+  await new ClientLink(uplink, slot, false, opening).open();
+  return handle;
+}

@@ -1,0 +1,51 @@
+import { encodeWith } from "../../codec/standalone.js";
+import { writeDescriptor } from "../../codec/write-primitives.js";
+import type { Writer } from "../../codec/writer.js";
+import { peerError } from "../../engine/conditions.js";
+import { AmqpError } from "../../errors/amqp-error.js";
+import type { Remote } from "../../link/remote.js";
+import { writeDeclare, writeDischarge } from "../../message/coordination.generated.js";
+import { decodeMessage } from "../../message/decode.js";
+import type { DeliveryState } from "../../message/delivery-state.js";
+import type { Message } from "../../message/message.js";
+import { VALUE } from "../../message/section-codes.js";
+import type { Sender } from "../sender.js";
+
+/** One attachment to a coordinator. When it ends, so do the transactions that were declared on it (section 4.1). */
+export class ControlLink {
+  readonly #link: Sender;
+  /** The network connection that its transactions are good for. */
+  readonly remote: Remote;
+  readonly closed: Promise<void>;
+  ending: AmqpError | undefined = undefined;
+
+  constructor(link: Sender, remote: Remote, onEnded: (reason: AmqpError) => void) {
+    this.#link = link;
+    this.remote = remote;
+    this.closed = link.closed.then((error) => {
+      onEnded((this.ending = error ?? new AmqpError("closed", "The link to the coordinator was closed")));
+    });
+  }
+
+  /** Gives the new transaction's id. */
+  async declare(): Promise<Uint8Array> {
+    const transfer = await this.#link.transfer(command(writeDeclare, { kind: "declare" }));
+    const state = (await transfer.outcome()) as DeliveryState;
+    if (state.kind === "declared") return Uint8Array.from(state.txnId);
+    if (state.kind === "rejected") throw peerError("rejected", "The peer did not begin the transaction", state.error);
+    throw new AmqpError("protocol-error", `The coordinator answered a declare with "${state.kind}"`);
+  }
+
+  discharge(txnId: Uint8Array, fail: boolean): Promise<void> {
+    return this.#link.send(command(writeDischarge, { kind: "discharge", txnId, fail }));
+  }
+}
+
+/** A message that is one amqp-value section and nothing else. */
+function command<Fields>(write: (writer: Writer, fields: Fields) => void, fields: NoInfer<Fields>): Message {
+  const bytes = encodeWith((writer) => {
+    writeDescriptor(writer, VALUE);
+    write(writer, fields);
+  }, undefined);
+  return decodeMessage(bytes);
+}

@@ -1,0 +1,222 @@
+import { AmqpError, amend, invalidArgument } from "../../errors/amqp-error.js";
+import type { Remote } from "../../link/remote.js";
+import { ACCEPTED, type Outcome, type TransactionalState } from "../../message/delivery-state.js";
+import type { Counterpart } from "../dialects/counterpart.js";
+import { type Closable, Handle } from "../handle.js";
+import * as check from "../options.js";
+import type { Send } from "../send.js";
+import {
+  type WaitOptions,
+  abortError,
+  deferred,
+  handled,
+  ignore,
+  onAbort,
+  unlessAborted,
+  waitFor,
+} from "../waiting.js";
+import type { ControlLink } from "./control-link.js";
+
+/**
+ * Sends and outcomes that take effect together, or not at all. Closing it before a commit rolls it back, and `closed`
+ * gives the error if it ended in a way that was not asked for.
+ */
+export interface Transaction extends Closable {
+  /**
+   * Waits for the transaction's sends, and resolves when the broker has committed. Rejects with
+   * `transaction-rolled-back` if nothing took effect, and with `transaction-in-doubt` if the answer never came.
+   */
+  commit(options?: WaitOptions): Promise<void>;
+  /** Discards its sends, and gives its deliveries back as failed. */
+  rollback(options?: WaitOptions): Promise<void>;
+}
+
+/** A delivery whose outcome is part of a transaction. */
+export interface Retirement {
+  /** Why its sender may never apply that outcome. */
+  readonly obstacle: AmqpError | undefined;
+  onCommitted(outcome: Outcome): void;
+  /** `counted` says that the broker has already raised its delivery count. */
+  onRolledBack(counted: boolean): void;
+}
+
+export class TransactionHandle extends Handle implements Transaction {
+  readonly #counterpart: Counterpart;
+  readonly #control: ControlLink;
+  readonly #posting: TransactionalState;
+  /** One object for all that are accepted, so that neighbours share a disposition. */
+  readonly #accepting: TransactionalState;
+  readonly #sends = new Set<Send>();
+  /** With the outcomes that the broker was told. */
+  readonly #retirements = new Map<Retirement, Outcome | undefined>();
+  #batches = 0;
+  #onProgress: () => void = ignore;
+  /** Why it can only be rolled back. */
+  #doom: AmqpError | undefined = undefined;
+  #result: Promise<void> | undefined = undefined;
+  #discharging = false;
+
+  constructor(counterpart: Counterpart, control: ControlLink, txnId: Uint8Array) {
+    super();
+    this.#counterpart = counterpart;
+    this.#control = control;
+    this.#posting = { kind: "transactional-state", txnId };
+    this.#accepting = { ...this.#posting, outcome: ACCEPTED };
+  }
+
+  /** Whether a commit or a rollback has been asked for. */
+  get ending(): boolean {
+    return this.#result !== undefined;
+  }
+
+  async commit(options: WaitOptions = {}): Promise<void> {
+    check.waitOptions(options, "commit options");
+    const { signal } = options;
+    const stopListening = onAbort(signal, (error) => this.fail(error));
+    try {
+      await unlessAborted((this.#result ??= handled(this.#end())), signal);
+    } catch (error) {
+      if ((error as AmqpError).code !== "aborted") throw error;
+      throw this.#doom ?? inDoubt(abortError(signal!));
+    } finally {
+      stopListening();
+    }
+  }
+
+  async rollback(options: WaitOptions = {}): Promise<void> {
+    check.waitOptions(options, "rollback options");
+    if (this.#discharging && this.#doom === undefined) throw invalidArgument("The transaction's commit has been sent");
+    await unlessAborted(this.#rollBack(), options.signal);
+  }
+
+  /** Throws unless a sender of this connection may add to it now. */
+  admitSender(counterpart: Counterpart | undefined): void {
+    this.#admit(counterpart === this.#counterpart);
+    if (this.#doom !== undefined) throw this.#doom;
+  }
+
+  post(send: Send): void {
+    if (this.#doom !== undefined) throw this.#doom;
+    send.senderState = this.#posting;
+    send.transaction = this;
+    this.#sends.add(send);
+  }
+
+  /** Holds a commit back until a call that posts many messages has posted its last. */
+  async include(batch: Promise<void>): Promise<void> {
+    this.#batches++;
+    try {
+      await batch;
+    } catch (error) {
+      this.fail(error as AmqpError);
+      throw error;
+    } finally {
+      this.#batches--;
+      this.#onProgress();
+    }
+  }
+
+  onPosted(send: Send): void {
+    this.#sends.delete(send);
+    this.#onProgress();
+  }
+
+  /** Returns the error for the send's caller. Wherever the message got to, it will never be committed. */
+  onPostFailed(send: Send, error: AmqpError): AmqpError {
+    this.onPosted(send);
+    this.fail(error);
+    const cutOff = error.code === "outcome-unknown" || error.code === "connection-lost";
+    return error.fate === "refused" ? error : amend(cutOff ? this.#doom! : error, { fate: "not-sent" });
+  }
+
+  /** Takes in a delivery's outcome, and returns the state to tell its sender, unless that is pointless. */
+  retire(delivery: Retirement, remote: Remote | undefined, outcome: Outcome): TransactionalState | undefined {
+    const { obstacle } = delivery;
+    this.#admit(remote === this.#control.remote || obstacle !== undefined || this.#control.ending !== undefined);
+    if (obstacle !== undefined) this.fail(obstacle);
+    this.#retirements.set(delivery, this.#doom === undefined ? outcome : undefined);
+    if (this.#doom !== undefined) return undefined;
+    return outcome === ACCEPTED ? this.#accepting : { ...this.#posting, outcome };
+  }
+
+  /** From now on it cannot commit. Too late once the commit has been sent. */
+  fail(cause: AmqpError | undefined): void {
+    if (this.#doom !== undefined || this.#discharging) return;
+    this.#doom = rolledBack(cause);
+    // What is whole on the wire is waited for, so that the broker never meets it after the discharge.
+    for (const send of [...this.#sends]) if (!send.exposed || send.chunks !== undefined) send.cancel(this.#doom);
+    this.#onProgress();
+  }
+
+  onControlLost(reason: AmqpError): void {
+    if (this.#discharging) return;
+    this.fail(reason);
+    for (const send of [...this.#sends]) send.cancel(this.#doom!);
+    this.markClosed(this.#doom);
+  }
+
+  protected override async shutDown(deadline: AbortSignal): Promise<void> {
+    await waitFor(this.#result ?? this.#rollBack(), deadline);
+  }
+
+  #admit(sameConnection: boolean): void {
+    if (this.ending) throw new AmqpError("closed", "The transaction is over: begin another");
+    if (!sameConnection) throw invalidArgument("A transaction holds only work on the connection that began it");
+  }
+
+  #rollBack(): Promise<void> {
+    this.fail(undefined);
+    return (this.#result ??= handled(this.#end())).catch(ignore);
+  }
+
+  async #end(): Promise<void> {
+    while (this.#sends.size > 0 || (this.#batches > 0 && this.#doom === undefined)) {
+      const progress = deferred();
+      this.#onProgress = progress.resolve;
+      await progress.promise;
+    }
+    // Outcomes reach the engine through the scheduler, and the discharge would overtake them.
+    await this.#counterpart.uplink.runtime.flushed();
+    for (const { obstacle } of this.#retirements.keys()) if (obstacle !== undefined) this.fail(obstacle);
+    const failure = await this.#discharge();
+    const { countsRollbacks = false } = this.#counterpart.dialect;
+    for (const [delivery, outcome] of this.#retirements) {
+      if (failure === undefined) delivery.onCommitted(outcome!);
+      else delivery.onRolledBack(countsRollbacks && outcome === ACCEPTED);
+    }
+    this.#retirements.clear();
+    this.markClosed(failure?.cause === undefined ? undefined : failure);
+    if (failure !== undefined) throw failure;
+  }
+
+  /** Gives the reason why it has not committed, if there is one. */
+  async #discharge(): Promise<AmqpError | undefined> {
+    this.#discharging = true;
+    try {
+      await this.#control.discharge(this.#posting.txnId, this.#doom !== undefined);
+      return this.#doom;
+    } catch (thrown) {
+      const error = thrown as AmqpError;
+      const decided = error.fate !== "unknown" || error.condition?.startsWith("amqp:transaction:") === true;
+      return decided ? (this.#doom ??= rolledBack(error)) : (this.#doom ?? inDoubt(error));
+    }
+  }
+}
+
+export const transactionRule = check.rule(
+  "a transaction that this connection began",
+  (value) => value instanceof TransactionHandle,
+);
+
+function rolledBack(cause: AmqpError | undefined): AmqpError {
+  const { condition, description, info, retryable, message } = cause ?? {};
+  const text = `The transaction was rolled back${message === undefined ? "" : `. ${message}`}`;
+  const interrupted = cause?.code === "outcome-unknown" || cause?.code === "delivery-lost";
+  const details = { cause, condition, description, info, retryable: retryable === true || interrupted };
+  return new AmqpError("transaction-rolled-back", text, details);
+}
+
+function inDoubt(cause: AmqpError): AmqpError {
+  const message = `The commit got no answer, so either all of the transaction took effect or none. ${cause.message}`;
+  return new AmqpError("transaction-in-doubt", message, { cause, fate: "unknown" });
+}
