@@ -1,13 +1,16 @@
-import type { Command } from "commander";
+import { type Command, InvalidArgumentError, Option } from "commander";
 import { messageOf } from "../errors/amqp-error.js";
-import { AmqpError, type Delivery, type Receiver } from "../index.js";
+import { type Address, AmqpError, type Delivery, type Receiver } from "../index.js";
+import { addAddressOptions, type AddressFlags, addressFrom } from "./address.js";
 import { formatBody } from "./body-line.js";
 import { type Context, GRACE_MS, positiveInteger, setAction, unlessAborted } from "./command.js";
 import { addEndpointOptions, type EndpointFlags, openEndpoint } from "./endpoint.js";
 import { formatMessage } from "./json-write.js";
 import { isClosedPipe, Output } from "./output.js";
 
-interface ReceiveFlags extends EndpointFlags {
+interface ReceiveFlags extends EndpointFlags, AddressFlags {
+  readonly selector?: string;
+  readonly browse?: boolean;
   readonly json?: boolean;
   readonly count?: number;
   readonly idleMs?: number;
@@ -18,6 +21,7 @@ const EXAMPLES = `
 Examples:
   linkwire receive amqp://localhost jobs --count 3
   linkwire receive amqp://localhost jobs --json --idle-ms 1000 > jobs.jsonl
+  linkwire receive --queue --browse amqp://localhost jobs --idle-ms 1000
   linkwire receive --listen amqp://127.0.0.1:5672 jobs`;
 
 export function defineReceive(program: Command): void {
@@ -28,24 +32,42 @@ export function defineReceive(program: Command): void {
     .argument("<url>", "amqp://, amqps://, ws:// or wss://, then [USER[:PASSWORD]@]HOST[:PORT]")
     .argument("<address>", "where the messages come from")
     .option("--json", "write whole messages with every AMQP type kept, not just bodies")
+    .addOption(
+      new Option("--selector <condition>", "only the messages that match, as in \"region = 'eu'\"")
+        .argParser(notEmpty)
+        .conflicts("listen"),
+    )
+    .addOption(new Option("--browse", "read a queue's messages and leave them on it").conflicts(["listen", "topic"]))
     .option("--count <n>", "stop after this many messages", positiveInteger(Number.MAX_SAFE_INTEGER))
     .option("--idle-ms <n>", "stop when no message has come for this long", positiveInteger())
     .option("--credit <n>", "hold at most this many messages at once", positiveInteger(100_000), 100);
-  addEndpointOptions(command).addHelpText("after", EXAMPLES);
+  addEndpointOptions(addAddressOptions(command)).addHelpText("after", EXAMPLES);
   setAction(command, (context) => {
     const [url, address] = command.processedArgs as [string, string];
-    return receive(url, address, command.opts<ReceiveFlags>(), context).catch((error: unknown) => {
+    const flags = command.opts<ReceiveFlags>();
+    return receive(url, addressFrom(address, flags), flags, context).catch((error: unknown) => {
       // Both are ordinary ways to stop a receiver.
       if (!isClosedPipe(error) && !wasStopped(error, context.signal)) throw error;
     });
   });
 }
 
-async function receive(url: string, address: string, flags: ReceiveFlags, context: Context): Promise<void> {
+function notEmpty(text: string): string {
+  if (text === "") throw new InvalidArgumentError("It must not be empty.");
+  return text;
+}
+
+async function receive(url: string, address: Address, flags: ReceiveFlags, context: Context): Promise<void> {
   const links = await openEndpoint(url, flags, context);
   try {
-    const { guarantee } = flags;
-    const receiver = await links.openReceiver(address, { guarantee, credit: "manual", signal: context.signal });
+    const { guarantee, selector, browse } = flags;
+    const receiver = await links.openReceiver(address, {
+      guarantee,
+      selector,
+      browse,
+      credit: "manual",
+      signal: context.signal,
+    });
     await copyToOutput(receiver, flags, context);
   } finally {
     await links.close({ timeoutMs: GRACE_MS });

@@ -1,13 +1,14 @@
 import { addAbortSignal } from "node:stream";
 import type { Command } from "commander";
-import { AmqpError, type MessageInit, type Outcome, type Sender, type Transfer } from "../index.js";
+import { type Address, AmqpError, type MessageInit, type Outcome, type Sender, type Transfer } from "../index.js";
+import { addAddressOptions, type AddressFlags, addressFrom } from "./address.js";
 import { type Context, GRACE_MS, positiveInteger, setAction, unlessAborted } from "./command.js";
 import { addEndpointOptions, type EndpointFlags, openEndpoint } from "./endpoint.js";
 import { parseMessage } from "./json-read.js";
 import { readLines } from "./lines.js";
 import { Tally } from "./tally.js";
 
-interface SendFlags extends EndpointFlags {
+interface SendFlags extends EndpointFlags, AddressFlags {
   readonly json?: boolean;
   readonly timeoutMs?: number;
 }
@@ -15,7 +16,7 @@ interface SendFlags extends EndpointFlags {
 const EXAMPLES = `
 Examples:
   linkwire send amqp://localhost jobs hello world
-  linkwire send amqp://localhost jobs < lines.txt
+  linkwire send --queue amqp://localhost jobs < lines.txt
   linkwire send --json amqp://localhost jobs '{"subject":"resize","body":{"id":7}}'`;
 
 export function defineSend(program: Command): void {
@@ -28,14 +29,21 @@ export function defineSend(program: Command): void {
     .argument("[body...]", "a message each; with none, each line of standard input is one")
     .option("--json", "each body or line is a whole message, as receive --json writes it")
     .option("--timeout-ms <n>", "fail if a message is not accepted in this time", positiveInteger());
-  addEndpointOptions(command).addHelpText("after", EXAMPLES);
+  addEndpointOptions(addAddressOptions(command)).addHelpText("after", EXAMPLES);
   setAction(command, (context) => {
     const [url, address, bodies] = command.processedArgs as [string, string, string[]];
-    return send(url, address, bodies, command.opts<SendFlags>(), context);
+    const flags = command.opts<SendFlags>();
+    return send(url, addressFrom(address, flags), bodies, flags, context);
   });
 }
 
-async function send(url: string, address: string, bodies: string[], flags: SendFlags, context: Context): Promise<void> {
+async function send(
+  url: string,
+  address: Address,
+  bodies: string[],
+  flags: SendFlags,
+  context: Context,
+): Promise<void> {
   const { log, signal } = context;
   const failed = new AbortController();
   const stop = AbortSignal.any([signal, failed.signal]);
