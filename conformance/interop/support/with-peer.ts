@@ -1,5 +1,6 @@
 import type { Test } from "tap";
 import { MissingToolchain } from "../../../tools/peers/toolchain.js";
+import { record } from "./record.js";
 
 /**
  * Sets up a peer, runs one test with it, and then stops it if it is a broker or a browser.
@@ -23,7 +24,11 @@ export async function withPeer<Peer extends object>(
     return;
   }
   try {
-    await t.test(name, (t) => body(t, peer));
+    const result = await t.test(name, (t) => body(t, peer));
+    const { name: product, version } = peer as { name?: unknown; version?: unknown };
+    if (typeof product === "string" && typeof version === "string") {
+      record({ peer: product, version, what: name, result: result?.ok ? "passed" : "failed" });
+    }
   } finally {
     await peer[Symbol.asyncDispose]?.();
   }

@@ -1,0 +1,108 @@
+import type { Scenario } from "../description.js";
+import { END, numbered, put, remaining, untilEnd } from "../steps.js";
+
+const WANTED = { region: "eu", total: 150, "odd name": "it's &p:", paid: true };
+
+/** Sends one message that has `fields`, one for each of `others`, and the marker with `fields` again. */
+export async function matching(connection, address, options, fields, others) {
+  const receiver = await connection.openReceiver(address, options);
+  const sent = [{ ...fields, body: "wanted" }, ...others.map((other) => ({ ...other, body: "other" }))];
+  await (await connection.openSender(address)).sendAll([...sent, { ...fields, body: END }]);
+  const bodies = await untilEnd(receiver);
+  await receiver.close();
+  return bodies;
+}
+
+export function matchingProperties(connection, address, options) {
+  const others = [
+    {},
+    { applicationProperties: { ...WANTED, region: "us" } },
+    { applicationProperties: { ...WANTED, total: 5 } },
+  ];
+  return matching(connection, address, options, { applicationProperties: WANTED }, others);
+}
+
+export const SELECTOR = { selector: "region = 'eu' AND total > 100" };
+export const PROPERTIES = { matchProperties: WANTED };
+
+export const filters: Scenario[] = [
+  {
+    name: "A selector on a queue",
+    needs: "queue-filters",
+    async run(t, { connection, queue }) {
+      const address = await queue();
+      t.strictSame(await matchingProperties(connection, address, SELECTOR), ["wanted"]);
+      t.strictSame(await remaining(connection, address), ["other", "other", "other"]);
+      await t.rejects(connection.openReceiver(address, { selector: "total > > 1" }), { code: "link-refused" });
+    },
+  },
+  {
+    name: "Matching properties on a queue",
+    needs: "queue-filters",
+    async run(t, { connection, queue }) {
+      t.strictSame(await matchingProperties(connection, await queue(), PROPERTIES), ["wanted"]);
+    },
+  },
+  {
+    name: "A selector on a topic",
+    needs: "topic-filters",
+    async run(t, { connection, topic }) {
+      t.strictSame(await matchingProperties(connection, topic(), SELECTOR), ["wanted"]);
+    },
+  },
+  {
+    name: "Another selector or topic does not replace a durable subscription",
+    needs: "topic-filters",
+    async run(t, { connection, topic, name }) {
+      const published = topic();
+      const address = { ...published, subscription: name(), shared: true };
+      const all = { selector: "1 = 1" };
+      await (await connection.openReceiver(address, all)).close();
+      await put(connection, published, [1, END]);
+      await t.rejects(connection.openReceiver(address, SELECTOR), {
+        code: "link-refused",
+        message: /another selector/,
+      });
+      await t.rejects(connection.openReceiver({ ...address, ...topic() }, all), { message: /another topic/ });
+      t.strictSame(await untilEnd(await connection.openReceiver(address, all)), [1]);
+    },
+  },
+  {
+    name: "No-local",
+    needs: "no-local",
+    async run(t, { connection, connect, topic }) {
+      const address = topic();
+      const receiver = await connection.openReceiver(address, { noLocal: true });
+      await put(connection, address, ["own"]);
+      await put(await connect(), address, ["foreign", END]);
+      t.strictSame(await untilEnd(receiver), ["foreign"]);
+    },
+  },
+  {
+    name: "A subject pattern",
+    needs: "subject-patterns",
+    async run(t, { connection, topic }) {
+      const others = [{}, { subject: "orders.eu.big" }, { subject: "refunds.eu" }];
+      const bodies = await matching(
+        connection,
+        topic(),
+        { subjectPattern: "orders.*" },
+        { subject: "orders.eu" },
+        others,
+      );
+      t.strictSame(bodies, ["wanted"]);
+    },
+  },
+  {
+    name: "Browsing",
+    needs: "browsing",
+    async run(t, { connection, queue }) {
+      const address = await queue();
+      await put(connection, address, [...numbered(3), END]);
+      const browser = await connection.openReceiver(address, { browse: true });
+      t.strictSame(await untilEnd(browser), numbered(3));
+      await browser.close();
+      t.strictSame(await untilEnd(await connection.openReceiver(address)), numbered(3));
+    },
+  },
+];
