@@ -2,14 +2,10 @@ import type { AmqpError } from "../errors/amqp-error.js";
 import { Chain } from "../link/chain.js";
 import type { Credit } from "./credit.js";
 import type { DeliveryHandle, DeliveryOwner } from "./delivery.js";
+import { Waiter } from "./waiter.js";
 import { type Deferred, deferred, onAbort, onTimeout } from "./waiting.js";
 
 type Held = DeliveryHandle<unknown>;
-
-interface Waiter {
-  readonly wanted: number;
-  wake(): void;
-}
 
 /** A receiver's deliveries that have no outcome yet, and the calls that wait for them. */
 export class Inbox implements DeliveryOwner {
@@ -20,7 +16,7 @@ export class Inbox implements DeliveryOwner {
   readonly #deliveries = new Chain<Held>();
   #firstBuffered: Held | undefined = undefined;
   #bufferedCount = 0;
-  readonly #waiters = new Set<Waiter>();
+  readonly #waiters = new Chain<Waiter>();
   #unconfirmed = 0;
   #allConfirmed: Deferred<void> | undefined = undefined;
   /** Nothing more will come. */
@@ -70,36 +66,32 @@ export class Inbox implements DeliveryOwner {
 
   /** The next delivery, if one is buffered and no call has waited longer for it. */
   poll(): Held | undefined {
-    return this.#waiters.size === 0 ? this.#take() : undefined;
+    return this.#waiters.size === 0 ? this.take() : undefined;
   }
 
-  /** Resolves with up to `wanted` deliveries: when there are that many, the time is over, or no more will come. */
-  wait(wanted: number, waitMs: number | undefined, signal: AbortSignal | undefined): Promise<Held[]> {
-    const { promise, resolve, reject } = deferred<Held[]>();
-    const waiter = {
-      wanted,
-      wake: (): void => {
-        leave();
-        resolve(Array.from({ length: Math.min(wanted, this.#bufferedCount) }, () => this.#take()!));
-      },
-    };
-    const cancelTimer = onTimeout(waitMs, () => {
-      waiter.wake();
-      this.#serve();
-    });
-    const stopListening = onAbort(signal, (error) => {
-      leave();
-      reject(error);
-      this.#serve();
-    });
-    const leave = (): void => {
-      this.#waiters.delete(waiter);
-      cancelTimer();
-      stopListening();
-    };
+  /** Calls `read`, which may `take`, once `wanted` deliveries are buffered, the time is over, or no more will come. */
+  wait<Result>(wanted: number, read: () => Result, signal?: AbortSignal, waitMs?: number): Promise<Result> {
+    const waiter = new Waiter(wanted, read);
     this.#waiters.add(waiter);
     this.#serve();
-    return promise;
+    if (!this.#waiters.has(waiter) || (signal === undefined && waitMs === undefined)) return waiter.promise;
+    const endEarly = (end: () => void): void => {
+      this.#waiters.delete(waiter);
+      end();
+      this.#serve();
+    };
+    waiter.cancelTimer = onTimeout(waitMs, () => endEarly(() => waiter.wake()));
+    waiter.stopListening = onAbort(signal, (error) => endEarly(() => waiter.fail(error)));
+    return waiter.promise;
+  }
+
+  take(): Held | undefined {
+    const delivery = this.#firstBuffered;
+    if (delivery === undefined) return undefined;
+    this.#firstBuffered = delivery.next;
+    this.#bufferedCount--;
+    if (!delivery.handOver(this.#atMostOnce)) this.retire(delivery);
+    return delivery;
   }
 
   end(): void {
@@ -126,18 +118,10 @@ export class Inbox implements DeliveryOwner {
   }
 
   #serve(): void {
-    for (const waiter of this.#waiters) {
+    for (let waiter = this.#waiters.first; waiter !== undefined; waiter = this.#waiters.first) {
       if (this.#bufferedCount < waiter.wanted && !this.ended) return;
+      this.#waiters.delete(waiter);
       waiter.wake();
     }
-  }
-
-  #take(): Held | undefined {
-    const delivery = this.#firstBuffered;
-    if (delivery === undefined) return undefined;
-    this.#firstBuffered = delivery.next;
-    this.#bufferedCount--;
-    if (!delivery.handOver(this.#atMostOnce)) this.retire(delivery);
-    return delivery;
   }
 }

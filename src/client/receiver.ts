@@ -90,11 +90,14 @@ export class ReceiverHandle<B> extends LinkHandle implements Receiver<B>, Receiv
   }
 
   [Symbol.asyncIterator](): AsyncIterator<Delivery<B>, undefined> {
+    const read = (): IteratorResult<Delivery<B>, undefined> => {
+      const value = this.#take();
+      return value === undefined ? { done: true, value } : { done: false, value };
+    };
     return {
       next: () => {
         const value = this.#poll();
-        if (value !== undefined) return Promise.resolve({ done: false, value });
-        return this.#next(undefined).then((value) => (value ? { done: false, value } : { done: true, value }));
+        return value === undefined ? this.#inbox.wait(1, read) : Promise.resolve({ done: false, value });
       },
     };
   }
@@ -116,9 +119,7 @@ export class ReceiverHandle<B> extends LinkHandle implements Receiver<B>, Receiv
     }
     throwIfAborted(options.signal);
     this.#credit.allowFor(options.max);
-    const batch = await this.#inbox.wait(options.max, options.waitMs, options.signal);
-    if (batch.length === 0 && this.#inbox.ended) throw this.#endError();
-    return batch as Delivery<unknown>[] as Delivery<B>[];
+    return this.#inbox.wait(options.max, () => this.#takeBatch(options.max), options.signal, options.waitMs);
   }
 
   async consume(handler: DeliveryHandler<B>, options: ConsumeOptions<B> = {}): Promise<void> {
@@ -212,10 +213,22 @@ export class ReceiverHandle<B> extends LinkHandle implements Receiver<B>, Receiv
     return this.#inbox.poll() as Delivery<unknown> | undefined as Delivery<B> | undefined;
   }
 
-  async #next(signal: AbortSignal | undefined): Promise<Delivery<B> | undefined> {
-    const [delivery] = await this.#inbox.wait(1, undefined, signal);
+  #next(signal: AbortSignal | undefined): Promise<Delivery<B> | undefined> {
+    return this.#inbox.wait(1, () => this.#take(), signal);
+  }
+
+  /** Undefined when the link has closed. */
+  #take(): Delivery<B> | undefined {
+    const delivery = this.#inbox.take();
     if (delivery === undefined && this.#failure !== undefined) throw this.#failure;
     return delivery as Delivery<unknown> | undefined as Delivery<B> | undefined;
+  }
+
+  #takeBatch(max: number): Delivery<B>[] {
+    const batch: Delivery<unknown>[] = [];
+    for (let delivery; batch.length < max && (delivery = this.#inbox.take()) !== undefined;) batch.push(delivery);
+    if (batch.length === 0 && this.#inbox.ended) throw this.#endError();
+    return batch as Delivery<B>[];
   }
 
   #endError(): AmqpError {
