@@ -21,9 +21,9 @@ const options = new Command("npm run bench --")
   .option("--rounds <n>", "runs of each contender", positive, 5)
   .option(
     "--duration-ms <n>",
-    "a throughput run, a fifth of it warm-up; round trips get twice that, codecs half",
+    "one run, a fifth of it warm-up, which must outlast the JIT compiler; codecs get half",
     positive,
-    2_000,
+    5_000,
   )
   .option("--cpu-prof <folder>", "write CPU profiles of the Linkwire processes there, which slows them")
   .parse()
@@ -62,7 +62,7 @@ async function measureRow(id: string, row: Row, contenders: ReadonlyMap<string, 
 
 console.log(describeMachine());
 console.log(
-  `Rounds: ${options.rounds}, of ${options.durationMs} ms a throughput run. Figures are medians; ratios also show their range.`,
+  `Rounds: ${options.rounds}, of ${options.durationMs} ms a run. Figures are medians; ratios also show their range.`,
 );
 
 const contenders = new Map<string, Contender>();

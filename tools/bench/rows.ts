@@ -61,8 +61,7 @@ export const ROWS: Readonly<Record<string, Row>> = {
     title: "100 B round trip, one core",
     metrics: ["p50", "p99", "senderCpu", "receiverCpu"],
     entries: each(["linkwire", "rhea", "proton", "raw"], (run) =>
-      // On one core the compiler's threads compete with the work, so warming up takes longer.
-      measureLink({ ...run, durationMs: run.durationMs * 2 }, { ...SMALL, inFlight: 1 }, { pinned: true }),
+      measureLink(run, { ...SMALL, inFlight: 1 }, { pinned: true }),
     ),
   },
   encode: {
