@@ -11,6 +11,7 @@ import { isSpelt } from "./address.js";
 import { type Claims, isLapse } from "./azure/claims.js";
 import { Backoff } from "./backoff.js";
 import type { Counterpart, Plan } from "./dialects/counterpart.js";
+import { Doubts } from "./dialects/doubts.js";
 import { objectionTo, objectionToSource, redirected, termsOf } from "./link-answers.js";
 import { guaranteeOf } from "./link-options.js";
 import type { Opening } from "./links.js";
@@ -24,9 +25,6 @@ const REFUSAL_GRACE_MS = 500;
 /** A link that stayed attached this long starts its back-off afresh. */
 const STABLE_MS = 1000;
 const MAX_REDIRECTS = 5;
-/** With the default back-off, about half a minute. */
-const MAX_DOUBTS = 10;
-const GONE = ["amqp:not-found", "amqp:resource-deleted"];
 
 /** Keeps one of a client's links attached, or ends it with a cause. */
 export class ClientLink implements LinkOwner, Tenant {
@@ -48,8 +46,7 @@ export class ClientLink implements LinkOwner, Tenant {
   /** The network connection whose peer the terms are spelt for. */
   #plannedFor: unknown = undefined;
   #currentPlan: Plan | undefined = undefined;
-  /** How often in a row an error that is usually final was given the benefit of the doubt. */
-  #doubts = 0;
+  readonly #doubts = new Doubts();
 
   /**
    * `shared` says that the slot is the connection's own, which a link that streams leaves. Without a `counterpart`,
@@ -116,7 +113,7 @@ export class ClientLink implements LinkOwner, Tenant {
     this.#cancelTimer();
     if (performance.now() - this.#attachedAt > STABLE_MS) {
       this.#backoff?.reset();
-      this.#doubts = 0;
+      this.#doubts.reset();
     }
     if (scope === "connection" && this.#attachedAt === Infinity) this.#strayAttaches++;
     this.#attachedAt = Infinity;
@@ -191,19 +188,11 @@ export class ClientLink implements LinkOwner, Tenant {
     return amend(error, {}, lacking ? "unsupported" : "link-refused");
   }
 
-  /** Whether an error that is usually final may, from this broker and at this moment, be over soon. */
-  #mayPass({ retryable, condition = "", code }: AmqpError, scope: Detachment["scope"]): boolean {
-    if (retryable || code === "closed" || this.#backoff === undefined || this.#currentPlan === undefined) return false;
-    const { counterpart, spelling } = this.#currentPlan;
-    const { whileReturning = [], endsSessions = false } = counterpart.dialect;
-    // A volatile queue goes with its last receiver, perhaps between our declaring it and our attach.
-    const vanished =
-      spelling?.backing?.options.autoDelete === true &&
-      spelling.backing.options.exclusive !== true &&
-      GONE.includes(condition);
-    const returning = whileReturning.includes(condition) && this.#opening.handle.state === "recovering";
-    const bystander = endsSessions && scope === "session";
-    return (vanished || (this.#opened === undefined && (returning || bystander))) && this.#doubts++ < MAX_DOUBTS;
+  #mayPass(error: AmqpError, scope: Detachment["scope"]): boolean {
+    if (this.#backoff === undefined || this.#currentPlan === undefined) return false;
+    const recovering = this.#opening.handle.state === "recovering";
+    const link = this.#opened !== undefined ? "opening" : recovering ? "recovering" : "attached";
+    return this.#doubts.excuses(this.#currentPlan, error, scope, link);
   }
 
   #recover(error: AmqpError): void {

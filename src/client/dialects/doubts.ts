@@ -1,0 +1,32 @@
+import type { Detachment } from "../../engine/attachment.js";
+import type { AmqpError } from "../../errors/amqp-error.js";
+import type { Plan } from "./counterpart.js";
+
+/** With the default back-off, about half a minute. */
+const MAX_IN_A_ROW = 10;
+const GONE = ["amqp:not-found", "amqp:resource-deleted"];
+
+/** Gives errors that are usually final the benefit of the doubt, where this broker is known to mean "not yet" by them. */
+export class Doubts {
+  #inARow = 0;
+
+  excuses(
+    { counterpart, spelling }: Plan,
+    { retryable, code, condition = "" }: AmqpError,
+    scope: Detachment["scope"],
+    link: "opening" | "attached" | "recovering",
+  ): boolean {
+    if (retryable || code === "closed") return false;
+    const { whileReturning = [], endsSessions = false } = counterpart.dialect;
+    const { autoDelete = false, exclusive = false } = spelling?.backing?.options ?? {};
+    // A shared volatile queue goes with its last receiver, perhaps between our declaring it and our attach.
+    const vanished = autoDelete && !exclusive && GONE.includes(condition);
+    const returning = link === "recovering" && whileReturning.includes(condition);
+    const bystander = link !== "opening" && endsSessions && scope === "session";
+    return (vanished || returning || bystander) && this.#inARow++ < MAX_IN_A_ROW;
+  }
+
+  reset(): void {
+    this.#inARow = 0;
+  }
+}
