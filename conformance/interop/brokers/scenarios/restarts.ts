@@ -1,13 +1,13 @@
 import { Arrivals } from "../../../../test/support/arrivals.js";
 import type { Scenario } from "../description.js";
-import { END, numbered, put, sorted, take, untilEnd } from "../steps.js";
+import { END, numbered, put, remaining, sorted, take, untilEnd } from "../steps.js";
 
 const BEFORE = 300;
 const AFTER = 300;
 
 /** Restarts the broker under a busy sender and a slower receiver, with other kinds of link standing by. */
-async function restartInMidRun(t, { broker, connection, connect, queue, topic, name }, kill) {
-  const [address, published] = [await queue(), topic()];
+async function restartInMidRun(t, { broker, connection, connect, topic, name }, address, kill) {
+  const published = topic();
   const subscription = { ...published, subscription: name(), shared: true };
   await (await connection.openReceiver(subscription)).close();
   await put(connection, published, ["kept"]);
@@ -44,6 +44,8 @@ async function restartInMidRun(t, { broker, connection, connect, queue, topic, n
   await Promise.race([consuming, received.until((all) => all.length >= last && new Set(all).size === last)]);
   t.strictSame(sorted(accepted.all), numbered(last), "every send was accepted");
   t.strictSame(sorted([...new Set(received.all)]), numbered(last), "every accepted message arrived");
+  await receiver.close();
+  await remaining(connection, address);
 
   for (const link of [listener, temporary]) if (link.state === "recovering") await link.status().next();
   await put(connection, published, [END]);
@@ -54,6 +56,12 @@ async function restartInMidRun(t, { broker, connection, connect, queue, topic, n
 }
 
 export const restarts: Scenario[] = [
-  { name: "A restart in mid-run loses no accepted message", run: (t, stage) => restartInMidRun(t, stage, false) },
-  { name: "Nor does kill -9", run: (t, stage) => restartInMidRun(t, stage, true) },
+  {
+    name: "A restart in mid-run, orderly and then by kill -9, loses no accepted message",
+    async run(t, stage) {
+      // One queue for both, because RabbitMQ 4.2 loses a quorum queue that was declared just before it is killed.
+      const address = await stage.queue();
+      for (const kill of [false, true]) await restartInMidRun(t, stage, address, kill);
+    },
+  },
 ];
