@@ -18,7 +18,7 @@ export class Channels {
   }
 
   get linkCount(): number {
-    return this.#outgoing.values().reduce((sum, session) => sum + session.handles.size, 0);
+    return this.#context.linkCount;
   }
 
   limitTo(channelMax: number): void {

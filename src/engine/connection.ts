@@ -5,8 +5,8 @@ import type { Attachment } from "./attachment.js";
 import { Channels } from "./channels.js";
 import { abridged, conditionOf, peerError, violation } from "./conditions.js";
 import { FrameReader } from "./frame-reader.js";
-import { AMQP_FRAME, AMQP_HEADER, MIN_MAX_FRAME_BYTES, SASL_HEADER, sameBytes } from "./framing.js";
-import { SaslExchange, type Side, headerMismatch } from "./handshake.js";
+import { AMQP_FRAME, AMQP_HEADER, MIN_MAX_FRAME_BYTES } from "./framing.js";
+import { Handshake, type Side } from "./handshake.js";
 import { Heartbeat } from "./heartbeat.js";
 import { type ByteSink, Output } from "./output.js";
 import {
@@ -68,8 +68,7 @@ export class Connection {
   readonly #turns: Turns;
   readonly #channels: Channels;
   readonly #heartbeat: Heartbeat;
-  #sasl: SaslExchange | undefined = undefined;
-  #expects: "header" | "sasl" | "frame" = "header";
+  readonly #handshake: Handshake;
   #reading = false;
   #closed = false;
   #finished = false;
@@ -82,6 +81,7 @@ export class Connection {
     this.#frames = new FrameReader(options.maxFrameBytes);
     this.#heartbeat = new Heartbeat(options.idleTimeoutMs);
     this.#output = new Output(scheduler, pool, { write: (chunks) => this.#write(chunks) });
+    this.#handshake = new Handshake(options.side, this.#output, options.mechanisms);
     this.#turns = new Turns(scheduler, this.#output);
     this.#channels = new Channels(options.channelMax, {
       scheduler,
@@ -89,6 +89,7 @@ export class Connection {
       turns: this.#turns,
       maxFrameBytes: options.maxFrameBytes,
       options: options.session ?? {},
+      linkCount: 0,
       onAttach: (attachment) => host.onAttach(attachment),
     });
   }
@@ -104,14 +105,12 @@ export class Connection {
 
   /** A client calls this, instead of `open`, to log in first. */
   startSasl(): void {
-    this.#sasl = new SaslExchange("client", this.#output);
-    this.#output.raw(SASL_HEADER);
+    this.#handshake.startSasl();
   }
 
   sendSasl(frame: SaslFrame): void {
     if (this.#closed) return;
-    this.#sasl!.send(frame);
-    if (this.#sasl!.done) this.#expects = "header";
+    this.#handshake.sendSasl(frame);
     this.#read();
   }
 
@@ -181,61 +180,34 @@ export class Connection {
     return this.#finished || this.#host.write(chunks);
   }
 
-  /** Whether the next move is the host's. */
-  #awaitsHost(): boolean {
-    if (this.#expects === "sasl") return this.#sasl!.ourTurn;
-    const { state } = this.#machine;
-    return (
-      state === "OPEN_RCVD" || (state === "START" && this.#options.side === "client" && this.#sasl?.done !== false)
-    );
-  }
-
   #read(): void {
     if (this.#reading) return;
     this.#reading = true;
     try {
-      while (!this.#finished && !this.#awaitsHost() && this.#readOne());
+      while (!this.#finished && (this.#handshake.done ? this.#readFrame() : this.#readHandshake()));
     } catch (fault) {
       this.#fail(fault);
     }
     this.#reading = false;
   }
 
-  #readOne(): boolean {
-    if (this.#expects === "header") {
-      const header = this.#frames.nextProtocolHeader();
-      if (header !== undefined) this.#onHeader(header);
-      return header !== undefined;
-    }
-    if (!this.#frames.nextFrame()) return false;
-    if (this.#expects === "frame") this.#onFrame();
-    else this.#onSaslFrame(this.#sasl!);
+  /** Returns false when more input is needed, or the next move is the host's. */
+  #readHandshake(): boolean {
+    const handshake = this.#handshake;
+    const owesOpen = this.#options.side === "client" && this.#machine.state === "START" && !handshake.loggingIn;
+    const step = owesOpen || handshake.ourTurn ? undefined : handshake.read(this.#frames, this.#reader);
+    if (step === undefined) return false;
+    if (step !== "header") this.#host.onSasl(step);
+    if (!handshake.done) return true;
+    this.#machine.advance("R:header");
+    this.#machine.advance("S:header");
     return true;
   }
 
-  #onHeader(header: Uint8Array): void {
-    const { side, mechanisms } = this.#options;
-    const offersSasl = side === "server" && this.#sasl === undefined && mechanisms !== undefined;
-    const expected = this.#sasl?.done === false || (offersSasl && header[4] === 3) ? SASL_HEADER : AMQP_HEADER;
-    // A server answers even a header that it cannot use, so that the client learns what it could (section 2.2).
-    if (side === "server") this.#output.raw(expected);
-    if (!sameBytes(header, expected)) throw headerMismatch(header, expected);
-    if (expected === AMQP_HEADER) {
-      this.#machine.advance("R:header");
-      this.#machine.advance("S:header");
-      this.#expects = "frame";
-      return;
-    }
-    this.#expects = "sasl";
-    if (!offersSasl) return;
-    this.#sasl = new SaslExchange("server", this.#output);
-    this.#sasl.send({ kind: "sasl-mechanisms", saslServerMechanisms: mechanisms });
-  }
-
-  #onSaslFrame(sasl: SaslExchange): void {
-    const frame = sasl.read(this.#frames, this.#reader);
-    if (sasl.done) this.#expects = "header";
-    this.#host.onSasl(frame);
+  #readFrame(): boolean {
+    if (this.#machine.state === "OPEN_RCVD" || !this.#frames.nextFrame()) return false;
+    this.#onFrame();
+    return true;
   }
 
   #onFrame(): void {

@@ -21,10 +21,6 @@ export class Handles {
     this.#session = session;
   }
 
-  get size(): number {
-    return this.#output.size;
-  }
-
   limitTo(handleMax: number): void {
     this.#handleMax = Math.min(this.#handleMax, handleMax);
   }
@@ -36,7 +32,7 @@ export class Handles {
     if (handle > this.#handleMax) throw this.#tooManyLinks();
     const attachment = new Attachment(this.#session, handle, link.terms.name, link.role);
     attachment.sendAttach(link);
-    this.#output.set(handle, attachment);
+    this.#hold(attachment);
     this.#unanswered.push(attachment);
   }
 
@@ -66,7 +62,7 @@ export class Handles {
     if (attachment === undefined) return;
     this.#input.delete(detach.handle);
     // Our own detach is written before anyone can ask for the handle again.
-    this.#output.free(attachment.handle);
+    this.#free(attachment);
     attachment.onDetach(detach);
   }
 
@@ -76,8 +72,21 @@ export class Handles {
 
   abandon(detachment: Detachment): void {
     this.silence();
-    for (const attachment of this.#output.values()) attachment.abandon(detachment);
+    for (const attachment of this.#output.values()) {
+      this.#free(attachment);
+      attachment.abandon(detachment);
+    }
     this.#input.clear();
+  }
+
+  #hold(attachment: Attachment): void {
+    this.#output.set(attachment.handle, attachment);
+    this.#session.context.linkCount++;
+  }
+
+  #free({ handle }: Attachment): void {
+    this.#output.free(handle);
+    this.#session.context.linkCount--;
   }
 
   #admit(attach: Attach): Attachment | undefined {
@@ -92,7 +101,7 @@ export class Handles {
       attach.name,
       attach.role === "sender" ? "receiver" : "sender",
     );
-    this.#output.set(handle, attachment);
+    this.#hold(attachment);
     return attachment;
   }
 

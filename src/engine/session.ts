@@ -42,6 +42,8 @@ export interface SessionContext {
   readonly turns: Turns;
   readonly maxFrameBytes: number;
   readonly options: SessionOptions;
+  /** How many links hold a handle. */
+  linkCount: number;
   onAttach(attachment: Attachment): void;
 }
 

@@ -4,8 +4,6 @@ export class Slots<T> {
   /** Every slot below this is taken. */
   #lowestCandidate = 0;
 
-  size = 0;
-
   lowestFree(): number {
     while (this.#items[this.#lowestCandidate] !== undefined) this.#lowestCandidate++;
     return this.#lowestCandidate;
@@ -17,12 +15,10 @@ export class Slots<T> {
 
   set(slot: number, item: T): void {
     this.#items[slot] = item;
-    this.size++;
   }
 
   free(slot: number): void {
     this.#items[slot] = undefined;
-    this.size--;
     this.#lowestCandidate = Math.min(this.#lowestCandidate, slot);
   }
 
