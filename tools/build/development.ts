@@ -2,7 +2,7 @@
 import { existsSync, readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { build } from "esbuild";
-import { writeManifest } from "./manifest.js";
+import { ENTRY_POINTS, writeManifest } from "./manifest.js";
 
 const entryPoints = ["src", "test", "tools", "conformance", "docs/examples"]
   .filter((folder) => existsSync(folder))
@@ -13,8 +13,4 @@ rmSync("build", { recursive: true, force: true });
 await build({ entryPoints, outbase: ".", outdir: "build", target: "node20", format: "esm", sourcemap: true });
 
 // With this, `import "linkwire"` anywhere under build/ reaches the source compiled beside it.
-writeManifest("build", "./src/", {
-  name: "linkwire",
-  type: "module",
-  exports: { ".": "./src/index.js", "./codec": "./src/codec.js" },
-});
+writeManifest("build", { name: "linkwire", type: "module", exports: ENTRY_POINTS });

@@ -3,6 +3,7 @@ import { isBuiltin } from "node:module";
 import { dirname, relative, resolve, sep } from "node:path";
 
 const SOURCE = resolve(import.meta.dirname, "../../src");
+const CONFORMANCE = resolve(SOURCE, "../conformance") + sep;
 
 const LAYERS = [
   "errors",
@@ -51,7 +52,10 @@ function objection(file, specifier) {
     ? layerOf(resolve(dirname(file), specifier))
     : ALIASES[specifier.split("/")[0]];
   if (target === undefined || target === layer) return undefined;
-  if (target === "..") return "Source imports nothing from outside src/.";
+  if (target === "..") {
+    const runsConformance = layer === "cli" && resolve(dirname(file), specifier).startsWith(CONFORMANCE);
+    return runsConformance ? undefined : "Source imports nothing from outside src/.";
+  }
   if (target.endsWith(".js")) {
     return APPLICATIONS.includes(layer) ? undefined : `${layer}/ must not import an entry point.`;
   }

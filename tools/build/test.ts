@@ -16,17 +16,19 @@ const isInstallTest = (file: string): boolean => file.startsWith("test/packaging
 
 const isEnduranceTest = (file: string): boolean => file.startsWith("test/endurance/");
 
+const isInteropTest = (file: string): boolean => file.startsWith("conformance/interop/");
+
 const SUITES: Record<string, Suite> = {
   unit: {
     command: ["c8", "tap"],
-    folders: ["src", "test"],
-    takes: (file) => !isInstallTest(file) && !isEnduranceTest(file),
+    folders: ["src", "test", "conformance"],
+    takes: (file) => !isInstallTest(file) && !isEnduranceTest(file) && !isInteropTest(file),
   },
   interop: {
     // The first test to need a peer also downloads and builds it.
     command: ["tap", "--timeout=600"],
     folders: ["conformance/interop"],
-    takes: () => true,
+    takes: isInteropTest,
   },
   endurance: { command: ["tap", "--timeout=600"], folders: ["test/endurance"], takes: isEnduranceTest },
   packaging: { command: ["tap", "--timeout=600"], folders: ["test/packaging"], takes: isInstallTest },
