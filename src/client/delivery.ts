@@ -44,6 +44,8 @@ export interface Delivery<B = unknown> {
   accept(options?: SettleOptions): Promise<void>;
   /** It is invalid, and should not be delivered again. A broker dead-letters it. */
   reject(error?: Error | ErrorCondition | string, options?: SettleOptions): Promise<void>;
+  /** The same for whatever a `catch` or `onError` was given. */
+  reject(error: unknown, options?: SettleOptions): Promise<void>;
   /** It was not looked at, and may go to anyone. */
   release(options?: SettleOptions): Promise<void>;
   /** It was not processed, and goes back changed: counted as failed, barred from this link, or annotated. */
@@ -134,7 +136,7 @@ export class DeliveryHandle<B> implements Delivery<B>, Holder, Retirement, Chain
     return this.#settle(ACCEPTED, options);
   }
 
-  reject(error?: Error | ErrorCondition | string, options?: SettleOptions): Promise<void> {
+  reject(error?: unknown, options?: SettleOptions): Promise<void> {
     return this.#settle({ kind: "rejected", error: checkedCondition(error) }, options);
   }
 

@@ -9,6 +9,7 @@ import { DeliveryHandle } from "./delivery.js";
 import type { Inbox } from "./inbox.js";
 import { type ReceiverOptions, guaranteeOf } from "./link-options.js";
 import type { Logger } from "./runtime.js";
+import { handled } from "./waiting.js";
 
 /** Turns what a link delivers into messages for the inbox, and rejects what the application must not be given. */
 export class Intake {
@@ -90,7 +91,10 @@ export class Intake {
   #decode(payload: Uint8Array): Message {
     if (payload.length > this.#maxMessageBytes) throw tooLarge(this.#maxMessageBytes);
     const message = decodeMessage(payload);
-    return this.#parse === undefined ? message : withBody(message, this.#parse(message.body, message));
+    if (this.#parse === undefined) return message;
+    const body = this.#parse(message.body, message);
+    // An async parse may fail long before anyone awaits the body, and a bad message must not end the process.
+    return withBody(message, body instanceof Promise ? handled(body) : body);
   }
 
   #reject(handle: DeliveryHandle<unknown>, error: unknown): void {

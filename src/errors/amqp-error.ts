@@ -98,5 +98,10 @@ export function amend(error: AmqpError, changes: AmqpErrorDetails, code: ErrorCo
 
 /** The message of anything that was thrown. */
 export function messageOf(thrown: unknown): string {
-  return typeof thrown === "object" && thrown !== null && "message" in thrown ? String(thrown.message) : String(thrown);
+  try {
+    return String(typeof thrown === "object" && thrown !== null && "message" in thrown ? thrown.message : thrown);
+  } catch {
+    // Such as an object with no prototype. This runs where a failure is being handled, and a second has nowhere to go.
+    return "a value that has no text";
+  }
 }

@@ -9,6 +9,7 @@ import {
   numbered,
   range,
   resultOf,
+  startPeer,
   staysPending,
   withMock,
 } from "../support/scenario.js";
@@ -168,3 +169,12 @@ for (const [way, stopWhenLost] of Object.entries(WAYS_TO_STOP)) {
     t.match(await Promise.race([disposition, consuming]), { state: { kind: "accepted" } });
   });
 }
+
+tap.test("a failed async parse, and a thrown value that has no text, reject the message and end nothing", async (t) => {
+  const peer = await startPeer(t);
+  const receiver = await peer.openReceiver("q", { parse: () => Promise.reject(Object.create(null)) });
+  const error = failure((await peer.openSender("q")).send({ body: 1 }));
+  await lull(5);
+  void receiver.consume(({ message }) => message.body, { retry: { attempts: 1 } });
+  t.match(await error, { code: "rejected", description: "a value that has no text" });
+});
