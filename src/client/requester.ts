@@ -14,7 +14,16 @@ import { randomId } from "./random-id.js";
 import type { Receiver } from "./receiver.js";
 import { ERROR_PROPERTY, withDefaults } from "./replies.js";
 import type { Sender } from "./sender.js";
-import { type Deferred, type WaitOptions, deferred, onAbort, onTimeout, unlessAborted, waitFor } from "./waiting.js";
+import {
+  type Deferred,
+  type WaitOptions,
+  abortError,
+  deferred,
+  onAbort,
+  onTimeout,
+  unlessAborted,
+  waitFor,
+} from "./waiting.js";
 
 /** Options of `request`, and of `openRequester`, where `timeoutMs` sets the default for its requests. */
 export interface RequestOptions extends WaitOptions {
@@ -85,16 +94,17 @@ class RequesterHandle<Request, Reply> extends Handle implements Requester<Reques
     check.record(message, "The request");
     if (this.#failure !== undefined) throw amend(this.#failure, { fate: "not-sent" });
     if (this.closing) throw new AmqpError("closed", "The requester is closed", { fate: "not-sent" });
+    if (options.signal?.aborted === true) throw amend(abortError(options.signal), { fate: "not-sent" });
     const { timeoutMs = this.#timeoutMs } = options;
     const reply = deferred<Message<Reply>>();
     const over = new AbortController();
-    const stopListening = onAbort(options.signal, reply.reject);
+    const stopListening = onAbort(options.signal, (error) => reply.reject(amend(error, { fate: "unknown" })));
     const cancelTimer = onTimeout(timeoutMs, () => {
       reply.reject(new AmqpError("timeout", `No reply came within ${timeoutMs} ms`, { fate: "unknown" }));
     });
     const keys: string[] = [];
     this.#running.add(reply.promise);
-    if (options.signal?.aborted !== true) this.#send(message, timeoutMs, reply, keys, over.signal).catch(reply.reject);
+    this.#send(message, timeoutMs, reply, keys, over.signal).catch(reply.reject);
     try {
       return await reply.promise;
     } finally {

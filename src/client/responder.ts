@@ -95,6 +95,8 @@ class ResponderHandle<Request, Reply> extends Handle implements Responder {
       reply = (await this.#handler(message, delivery)) ?? {};
       check.record(reply, "The reply");
     } catch (error) {
+      // A request that was lost comes again, and a failure sent now would overtake its real reply.
+      if (delivery.signal.aborted) return;
       reply = this.#failure(error);
     }
     try {

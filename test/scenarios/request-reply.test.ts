@@ -1,3 +1,4 @@
+import { once } from "node:events";
 import { setImmediate as turn } from "node:timers/promises";
 import { ulong } from "linkwire";
 import tap from "tap";
@@ -227,4 +228,29 @@ tap.test("a reply is matched by the request's message id too, and needs a dynami
   await mock.answerAttach();
   await mock.answerAttach();
   t.match(await error, { code: "unsupported", message: /dynamic/ });
+});
+
+tap.test(
+  "a handler that stops because its request was lost sends no failure, and the repeat is answered",
+  async (t) => {
+    const { peer, proxy, connection } = await throughProxy(t);
+    let calls = 0;
+    await connection.respond("q", async (_request, { signal }) => {
+      if (++calls > 1) return lull(10).then(() => ({ body: "done" }));
+      proxy.cut();
+      await once(signal, "abort");
+      throw signal.reason;
+    });
+    t.equal((await (await peer.openRequester("q")).request({})).body, "done");
+  },
+);
+
+tap.test("an aborted request says whether it may have been processed", async (t) => {
+  const peer = await startPeer(t);
+  const giveUp = new AbortController();
+  await peer.respond("q", () => giveUp.abort());
+  const requester = await peer.openRequester("q");
+  for (const fate of ["unknown", "not-sent"]) {
+    t.match(await failure(requester.request({}, { signal: giveUp.signal })), { code: "aborted", fate });
+  }
 });
