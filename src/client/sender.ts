@@ -18,7 +18,16 @@ import { SendQueue, notSent } from "./send-queue.js";
 import { Send } from "./send.js";
 import { StreamFeeder } from "./stream-feeder.js";
 import { type Transaction, TransactionHandle, transactionRule } from "./transactions/transaction.js";
-import { type WaitOptions, deferred, handled, onAbort, throwIfAborted, unlessAborted, waitFor } from "./waiting.js";
+import {
+  type WaitOptions,
+  abortError,
+  deferred,
+  handled,
+  onAbort,
+  throwIfAborted,
+  unlessAborted,
+  waitFor,
+} from "./waiting.js";
 
 /** Options of `send`, `transfer` and `sendAll`. */
 export interface SendOptions extends WaitOptions {
@@ -120,10 +129,14 @@ export class SenderHandle<B> extends LinkHandle implements Sender<B>, SendingEnd
     options: SendOptions = {},
   ): Promise<void> {
     checkSendOptions(options, "sendAll options");
-    throwIfAborted(options.signal);
+    if (options.signal?.aborted === true) throw notSent(abortError(options.signal));
     const transaction = options.transaction as TransactionHandle | undefined;
     transaction?.admitSender(this.plan?.counterpart);
-    const sent = sendAll(messages, (message) => this.#makeWith(message, options), this.#queue, options.signal);
+    // The first message, which would also find the sender closed, may be long in coming.
+    const sent =
+      this.#refusal !== undefined
+        ? Promise.reject(notSent(this.#refusal))
+        : sendAll(messages, (message) => this.#makeWith(message, options), this.#queue, options.signal);
     return transaction === undefined ? sent : transaction.include(sent);
   }
 

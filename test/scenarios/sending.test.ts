@@ -9,6 +9,7 @@ import {
   lull,
   numbered,
   range,
+  startPeer,
   staysPending,
   withMock,
 } from "../support/scenario.js";
@@ -312,3 +313,17 @@ tap.test("a send that is settled with no outcome has an unknown fate, unless the
     t.match(await error, expected);
   }
 });
+
+tap.test(
+  "sendAll fails as not sent, without waiting for its iterable, when aborted or closed beforehand",
+  async (t) => {
+    const sender = await (await startPeer(t)).openSender("q");
+    const idle = { [Symbol.asyncIterator]: () => ({ next: () => new Promise(() => {}) }) };
+    t.match(await failure(sender.sendAll(idle, { signal: AbortSignal.abort() })), {
+      code: "aborted",
+      fate: "not-sent",
+    });
+    await sender.close();
+    t.match(await failure(sender.sendAll(idle)), { code: "closed", fate: "not-sent" });
+  },
+);
