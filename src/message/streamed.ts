@@ -23,6 +23,14 @@ interface WebStream {
   };
 }
 
+/** A readable stream of Node's, described by its shape so that this also runs in a browser. */
+interface NodeStream extends AsyncIterable<Uint8Array> {
+  /** Set on an HTTP request that a server is reading. */
+  readonly method?: unknown;
+  on(event: "error", listener: () => void): unknown;
+  destroy(): unknown;
+}
+
 /**
  * A body that is sent as its chunks are produced, each as a data section, so it is never in memory as a whole.
  * It can be sent once.
@@ -35,7 +43,14 @@ export function stream(source: StreamSource): StreamBody {
     !isBytes(source) &&
     (Symbol.asyncIterator in source || Symbol.iterator in source || "getReader" in source);
   if (!isSource) throw wrongValue("stream()'s argument", "an iterable of Uint8Arrays or a ReadableStream", source);
+  // It may fail while the send waits for credit, which with no listener ends the process. Reading reports it later.
+  if (isNodeStream(source)) source.on("error", () => undefined);
   return new StreamBody(() => checkedChunks(iteratorOf(source)));
+}
+
+function isNodeStream(source: StreamSource): source is NodeStream {
+  const { on, destroy } = source as Partial<NodeStream>;
+  return Symbol.asyncIterator in source && typeof on === "function" && typeof destroy === "function";
 }
 
 interface Chunks {
@@ -48,7 +63,11 @@ function iteratorOf(source: StreamSource): Chunks {
     const reader = source.getReader();
     return { next: () => reader.read(), return: () => reader.cancel() };
   }
-  return Symbol.asyncIterator in source ? source[Symbol.asyncIterator]() : source[Symbol.iterator]();
+  if (!(Symbol.asyncIterator in source)) return source[Symbol.iterator]();
+  const chunks = source[Symbol.asyncIterator]();
+  // Node's iterator closes its stream only between two chunks. Destroying a request would leave no way to answer it.
+  if (!isNodeStream(source) || typeof source.method === "string") return chunks;
+  return { next: () => chunks.next(), return: () => void source.destroy() };
 }
 
 function checkedChunks(chunks: Chunks): AsyncIterator<Uint8Array> {

@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { Readable } from "node:stream";
+import { PassThrough, Readable } from "node:stream";
 import { stream } from "linkwire";
 import tap from "tap";
 import { signal } from "../support/arrivals.js";
@@ -284,3 +284,28 @@ for (const guarantee of ["at-least-once", "exactly-once"]) {
     );
   }
 }
+
+tap.test("a Node stream that fails while its send waits for credit fails that send, and not the process", async (t) => {
+  const { peer, connection } = await throughProxy(t);
+  const sender = await connection.openSender("q", { streaming });
+  const source = new PassThrough();
+  const error = failure(sender.send({ body: stream(source) }));
+  source.destroy(new Error("no such file"));
+  await lull(5);
+  await peer.openReceiver("q", { streaming });
+  t.match(await error, { code: "stream-failed", cause: { message: "no such file" } });
+});
+
+tap.test("giving up a send destroys a Node stream that was never read, or has stalled", async (t) => {
+  const { peer, connection } = await throughProxy(t);
+  const { sender, receiver } = await link(connection, peer, { streaming });
+  const sources = [new PassThrough(), new PassThrough()];
+  const errors = sources.map((source) => failure(sender.send({ body: stream(source) })));
+  await receiver.receive();
+  await sender.close({ timeoutMs: 0 });
+  await Promise.all(errors);
+  t.same(
+    sources.map(({ destroyed }) => destroyed),
+    [true, true],
+  );
+});
