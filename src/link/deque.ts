@@ -34,6 +34,11 @@ export class Deque<T> {
     return Array.from({ length: this.length }, () => this.shift()!);
   }
 
+  /** Drops the items that fail the test, and keeps the order of the rest. */
+  retain(keep: (item: T) => boolean): void {
+    for (const item of this.takeAll()) if (keep(item)) this.push(item);
+  }
+
   #grow(): void {
     const ring = new Array<T | undefined>(this.length * 2).fill(undefined);
     for (let i = 0; i < this.length; i++) ring[i] = this.#ring[(this.#head + i) & (this.length - 1)];

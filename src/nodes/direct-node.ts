@@ -104,7 +104,9 @@ export class DirectNode implements Ports, Task {
   }
 
   onInletClosed(inlet: Inlet): void {
-    if (this.inlets.delete(inlet)) this.#onPortClosed(inlet);
+    if (!this.inlets.delete(inlet)) return;
+    sweep(this.#hungry, this.inlets);
+    this.#onPortClosed(inlet);
   }
 
   onOutletClosed(outlet: Outlet, undecided: readonly Delivery[]): void {
@@ -117,6 +119,7 @@ export class DirectNode implements Ports, Task {
       }
     }
     if (!this.outlets.delete(outlet)) return this.releaseWaiting();
+    sweep(this.#ready, this.outlets);
     this.#recount(outlet);
     this.#dispatchWaiting();
     if (this.outlets.size === 0) this.#takeCreditBack();
@@ -201,6 +204,11 @@ export class DirectNode implements Ports, Task {
       this.#feed(inlet);
     }
   }
+}
+
+/** On a quiet address nothing else takes closed links off a queue. Waiting until they are half of it keeps this linear. */
+function sweep<Port>(queue: Deque<Port>, open: ReadonlySet<Port>): void {
+  if (queue.length > 2 * open.size) queue.retain((port) => open.has(port));
 }
 
 function weightOf({ payload }: Delivery): number {

@@ -1,3 +1,5 @@
+import { setFlagsFromString } from "node:v8";
+import { runInNewContext } from "node:vm";
 import tap from "tap";
 import { Arrivals } from "../support/arrivals.js";
 import {
@@ -182,4 +184,23 @@ tap.test("a delivery names the connection that it came over", async (t) => {
   t.match(remote, { user: "guest", containerId: "device-7", certificate: undefined });
   await connection.close();
   t.equal(await remote.closed, undefined);
+});
+
+tap.test("a quiet address does not keep the links that have left it", async (t) => {
+  setFlagsFromString("--expose-gc");
+  const collectGarbage = runInNewContext("gc");
+  const peer = await startPeer(t);
+  for (const open of ["openSender", "openReceiver"]) {
+    await peer[open](open);
+    const visit = async () => {
+      const handle = await peer[open](open);
+      await handle.close();
+      return new WeakRef(handle);
+    };
+    const left = [];
+    while (left.length < 20) left.push(await visit());
+    await lull(0);
+    collectGarbage();
+    t.ok(left.filter((handle) => handle.deref() !== undefined).length <= 2, open);
+  }
 });
