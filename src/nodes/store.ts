@@ -1,0 +1,99 @@
+// What the nodes ask of a store. It knows queues only by number, and messages and records only as bytes.
+
+/** The lane of the entries that wait for their time. Every other lane is a priority, from 0 to 255. */
+export const SCHEDULED_LANE = 256;
+
+/** A message's place in one queue. Its key is the first four fields, which are whole numbers below 2^53. */
+export interface StoredEntry {
+  readonly queue: number;
+  readonly lane: number;
+  /** Milliseconds since the epoch in the scheduled lane, and 0 in the others. */
+  readonly dueAt: number;
+  /** Above 0, and above that of every entry in the queue when it was put there. */
+  readonly position: number;
+  /** What it counts for in its lane's total of bytes. */
+  readonly size: number;
+  /** Milliseconds since the epoch, or 0 for never. */
+  readonly expiresAt: number;
+  readonly deliveryCount: number;
+  /** The store's own note of where a shared body lies. It starts as 0, and comes back as the store left or read it. */
+  bodyId: number;
+}
+
+export interface StoredMessage {
+  /** From 0 to 255: says who can read `bytes`. */
+  readonly format: number;
+  readonly bytes: Uint8Array;
+  /** Small, and kept with each entry. */
+  readonly encodedEnvelope: Uint8Array;
+}
+
+/** Anything but a message: a definition, a user, a prepared transaction. Kind and key may be any text. */
+export interface StoredRecord {
+  readonly kind: string;
+  readonly key: string;
+  readonly value: Uint8Array;
+}
+
+/** An entry is added once, and is updated or removed only while it is there, by a later commit than its own. */
+export type Change =
+  /** The message's bytes are stored once, however many entries it has, and go with the last of them. */
+  | { readonly kind: "add"; readonly entries: readonly StoredEntry[]; readonly message: StoredMessage }
+  /** The delivery count or the envelope has changed. */
+  | { readonly kind: "update"; readonly entry: StoredEntry; readonly message: StoredMessage }
+  | { readonly kind: "remove"; readonly entry: StoredEntry }
+  /** Removes all of a queue's entries, in a time that does not depend on their number. The queue is not used again. */
+  | { readonly kind: "drop"; readonly queue: number }
+  | { readonly kind: "put"; readonly record: StoredRecord }
+  /** Of a record, which need not exist. */
+  | { readonly kind: "delete"; readonly record: Omit<StoredRecord, "value"> };
+
+/** A lane that has entries. */
+export interface LaneSummary {
+  readonly queue: number;
+  readonly lane: number;
+  readonly count: number;
+  readonly bytes: number;
+  /** No entry in it has a higher position. */
+  readonly lastPosition: number;
+}
+
+/** What a store holds when it is opened. Finding that out takes no longer for a long backlog. */
+export interface Contents {
+  readonly records: readonly StoredRecord[];
+  readonly lanes: readonly LaneSummary[];
+  /** Above 0, and above the number of every queue whose entries still take up room, dropped or not. */
+  readonly nextQueue: number;
+}
+
+/** A part of a lane: from one position to another, both included. In the scheduled lane they are due times. */
+export interface Range {
+  readonly queue: number;
+  readonly lane: number;
+  readonly from: number;
+  readonly to: number;
+  readonly maxCount: number;
+  /** Reading stops after the entry that brings the messages' bytes to this. */
+  readonly maxBytes: number;
+}
+
+/** The bytes are the reader's to keep. */
+export type LoadedEntry = StoredEntry & StoredMessage;
+
+export interface Store {
+  /** Whether what is committed outlives the process and takes none of its memory. */
+  readonly persistent: boolean;
+  /** Called once, first. */
+  load(): Promise<Contents>;
+  /**
+   * Makes the changes in order, all or none, off the event loop, and resolves only once they are synced. One commit
+   * runs at a time. After a failure the store is as it was, and can be used again.
+   */
+  commit(changes: readonly Change[]): Promise<void>;
+  /** In the order of their keys. It shows every commit that has resolved, and may run beside one that has not. */
+  read(range: Range): Promise<LoadedEntry[]>;
+  /** How much more the disk can take, or Infinity if the store cannot tell. */
+  freeBytes(): Promise<number>;
+  /** Called when no commit or read is running. */
+  close(): Promise<void>;
+}
