@@ -1,0 +1,9 @@
+import type { AmqpError } from "../../errors/amqp-error.js";
+import { refusal } from "../../link/attach.js";
+
+/** Of a topic pattern or a LIKE pattern. Matching may take this many steps for each character of the text. */
+export const MAX_PATTERN_LENGTH = 1024;
+
+export function badFilter(description: string): AmqpError {
+  return refusal("amqp:invalid-field", description);
+}
