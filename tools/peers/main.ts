@@ -2,6 +2,7 @@
 import { installArtemis } from "./artemis.js";
 import { installBrokerJ } from "./broker-j.js";
 import { installChromium } from "./chromium.js";
+import { installGo } from "./go.js";
 import { classPath, PROTONJ2, QPID_JMS } from "./java.js";
 import { installProton } from "./proton.js";
 import { installRabbitMq } from "./rabbitmq.js";
@@ -13,6 +14,7 @@ const PEERS: Record<string, () => Promise<unknown>> = {
   "Qpid Broker-J": installBrokerJ,
   protonj2: () => classPath(PROTONJ2),
   "Qpid JMS": () => classPath(QPID_JMS),
+  Go: installGo,
   Chromium: installChromium,
 };
 

@@ -1,10 +1,9 @@
 import { writeFileSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { freePort, HOST, startBroker, type Broker } from "./broker.js";
-import { cached } from "./cache.js";
-import { Child, run } from "./child.js";
+import { Child } from "./child.js";
 import { createScratch } from "./cleanup.js";
-import { requireTools } from "./toolchain.js";
+import { condaPrefix } from "./conda.js";
 
 const VERSION = "4.2.5";
 const PACKAGES = [`rabbitmq-server=${VERSION}`, "erlang=27"];
@@ -15,22 +14,8 @@ export interface RabbitMqOptions {
 }
 
 /** Gives the conda prefix that holds RabbitMQ. */
-export async function installRabbitMq(): Promise<string> {
-  await requireTools({ name: "micromamba", probe: ["micromamba", "--version"] });
-  const folder = await cached("rabbitmq", PACKAGES, (folder) =>
-    run([
-      "micromamba",
-      "create",
-      "-y",
-      "-p",
-      join(folder, "env"),
-      "--override-channels",
-      "-c",
-      "conda-forge",
-      ...PACKAGES,
-    ]),
-  );
-  return join(folder, "env");
+export function installRabbitMq(): Promise<string> {
+  return condaPrefix("rabbitmq", PACKAGES);
 }
 
 /** RabbitMQ with no plugins and no queues. Its port speaks AMQP 1.0 and 0-9-1. */
