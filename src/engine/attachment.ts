@@ -1,6 +1,6 @@
 import type { AmqpError, ErrorCondition } from "../errors/amqp-error.js";
 import type { Role } from "../link/attach.js";
-import { abridged, conditionOf, peerError, violation } from "./conditions.js";
+import { conditionOf, peerError, violation } from "./conditions.js";
 import {
   type Attach,
   type Detach,
@@ -157,9 +157,7 @@ export class Attachment {
     if (this.#abandoned) return;
     this.#machine.advance("S:detach");
     const { handle, session } = this;
-    const { output } = session.context;
-    if (output.tryFrame(session.channel, writeDetach, { handle, closed, error })) return;
-    output.frame(session.channel, writeDetach, { handle, closed, error: abridged(error) });
+    session.context.output.closingFrame(session.channel, writeDetach, { handle, closed, error });
   }
 
   #release(detachment: Detachment): void {

@@ -1,9 +1,9 @@
 import { Reader } from "../codec/reader.js";
-import { AmqpError, type ErrorCondition, amend, messageOf } from "../errors/amqp-error.js";
+import { AmqpError, amend, messageOf } from "../errors/amqp-error.js";
 import type { Scheduler } from "../link/scheduler.js";
 import type { Attachment } from "./attachment.js";
 import { Channels } from "./channels.js";
-import { abridged, conditionOf, peerError, violation } from "./conditions.js";
+import { conditionOf, peerError, violation } from "./conditions.js";
 import { FrameReader } from "./frame-reader.js";
 import { AMQP_FRAME, AMQP_HEADER, MIN_MAX_FRAME_BYTES } from "./framing.js";
 import { Handshake, type Side } from "./handshake.js";
@@ -132,7 +132,7 @@ export class Connection {
     if (this.#closed) return;
     if (this.#machine.state !== "HDR_SENT" && this.#machine.allows("S:open")) this.#sendOpen({});
     const spoken = this.#machine.advance(error?.condition === undefined ? "S:close" : "S:close(error)");
-    if (spoken) this.#sendClose(conditionOf(error));
+    if (spoken) this.#output.closingFrame(0, writeClose, { error: conditionOf(error) });
     this.#end(error);
     if (spoken) this.#read();
     else this.#finish();
@@ -252,7 +252,7 @@ export class Connection {
     const legal = this.#machine.advance("R:close");
     if (this.#machine.state === "CLOSE_RCVD") {
       this.#machine.advance("S:close");
-      this.#sendClose(undefined);
+      this.#output.frame(0, writeClose, {});
     }
     // Some servers refuse a connection with a close alone, whose reason is worth more than a complaint about order.
     if (!legal && close.error === undefined && !this.#closed) {
@@ -282,10 +282,6 @@ export class Connection {
       this.#output.maxFrameBytes = limit;
     }
     this.#machine.advance("S:open");
-  }
-
-  #sendClose(error: ErrorCondition | undefined): void {
-    if (!this.#output.tryFrame(0, writeClose, { error })) this.#output.frame(0, writeClose, { error: abridged(error) });
   }
 
   #fail(fault: unknown): void {

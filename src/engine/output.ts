@@ -5,7 +5,7 @@ import type { Scheduler, Task } from "../link/scheduler.js";
 import type { DeliveryState } from "../message/delivery-state.js";
 import { abridged } from "./conditions.js";
 import { AMQP_FRAME, MIN_MAX_FRAME_BYTES } from "./framing.js";
-import { type TransferInit, writeDisposition, writeTransfer } from "./performatives.generated.js";
+import { type CloseInit, type TransferInit, writeDisposition, writeTransfer } from "./performatives.generated.js";
 import { advance } from "./serial.js";
 import type { WriterPool } from "./writer-pool.js";
 
@@ -61,31 +61,25 @@ export class Output implements Task {
     this.#open().raw(bytes);
   }
 
-  /** Writes one frame, or nothing if it would be too large for the peer. Returns which. */
-  tryFrame<Fields>(channel: number, write: FieldWriter<Fields>, fields: Fields, type = AMQP_FRAME): boolean {
-    const writer = this.#open();
-    const start = beginFrame(writer, type, channel);
-    try {
-      write(writer, fields);
-    } catch (error) {
-      writer.truncate(start);
-      throw error;
-    }
-    const size = writer.length - start;
-    // Tokens do not fit the 512 bytes that the standard allows a SASL frame, and servers that take them know it.
-    const fits = size <= this.maxFrameBytes || type !== AMQP_FRAME;
-    if (fits) writer.patchU32(start, size);
-    else writer.truncate(start);
-    return fits;
+  /** Throws, with nothing written, if the frame cannot be encoded or is too large for the peer. */
+  frame<Fields>(channel: number, write: FieldWriter<Fields>, fields: Fields, type = AMQP_FRAME): void {
+    if (!this.#frameIfFits(channel, write, fields, type)) throw tooMuchToSay(this.maxFrameBytes);
   }
 
-  frame<Fields>(channel: number, write: FieldWriter<Fields>, fields: Fields, type = AMQP_FRAME): void {
-    if (this.tryFrame(channel, write, fields, type)) return;
-    const description = `a frame does not fit the peer's limit of ${this.maxFrameBytes} bytes`;
-    throw new AmqpError("limit-exceeded", `Too much to say: ${description}`, {
-      condition: "amqp:frame-size-too-small",
-      description,
-    });
+  /** Writes a frame whose details can be done without, or nothing. Returns which. */
+  tryFrame<Fields>(channel: number, write: FieldWriter<Fields>, fields: Fields): boolean {
+    try {
+      return this.#frameIfFits(channel, write, fields, AMQP_FRAME);
+    } catch {
+      // Details that came from a peer were read leniently, and may not be fit to write.
+      return false;
+    }
+  }
+
+  /** Writes a detach, end or close, whose error is cut down if it cannot go whole. */
+  closingFrame<Fields extends CloseInit>(channel: number, write: FieldWriter<Fields>, fields: Fields): void {
+    if (!this.tryFrame(channel, write, fields))
+      this.frame(channel, write, { ...fields, error: abridged(fields.error) });
   }
 
   emptyFrame(): void {
@@ -101,6 +95,10 @@ export class Output implements Task {
     const start = beginFrame(writer, AMQP_FRAME, channel);
     writeTransfer(writer, fields);
     const headerBytes = writer.length - start;
+    if (headerBytes >= this.transferFrameBytes) {
+      writer.truncate(start);
+      throw tooMuchToSay(this.transferFrameBytes);
+    }
     const end = Math.min(payload.length, offset + this.transferFrameBytes - headerBytes);
     if (end < payload.length && fields.more !== true) {
       writer.truncate(start);
@@ -150,6 +148,23 @@ export class Output implements Task {
     if (chunks.length > 0 && !this.#sink.write(chunks)) this.congested = true;
   }
 
+  #frameIfFits<Fields>(channel: number, write: FieldWriter<Fields>, fields: Fields, type: number): boolean {
+    const writer = this.#open();
+    const start = beginFrame(writer, type, channel);
+    try {
+      write(writer, fields);
+    } catch (error) {
+      writer.truncate(start);
+      throw error;
+    }
+    const size = writer.length - start;
+    // Tokens do not fit the 512 bytes that the standard allows a SASL frame, and servers that take them know it.
+    const fits = size <= this.maxFrameBytes || type !== AMQP_FRAME;
+    if (fits) writer.patchU32(start, size);
+    else writer.truncate(start);
+    return fits;
+  }
+
   #open(): Writer {
     if (this.#range !== undefined) this.#writeRange();
     if (this.#writer !== undefined) return this.#writer;
@@ -173,6 +188,14 @@ function beginFrame(writer: Writer, type: number, channel: number): number {
   writer.u32(0);
   writer.u32((2 << 24) | (type << 16) | channel);
   return start;
+}
+
+function tooMuchToSay(limitBytes: number): AmqpError {
+  const description = `a frame does not fit the peer's limit of ${limitBytes} bytes`;
+  return new AmqpError("limit-exceeded", `Too much to say: ${description}`, {
+    condition: "amqp:frame-size-too-small",
+    description,
+  });
 }
 
 /** An outcome with none of the details that have no bound on their size. */

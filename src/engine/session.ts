@@ -4,7 +4,7 @@ import type { Role } from "../link/attach.js";
 import type { Scheduler } from "../link/scheduler.js";
 import type { DeliveryState } from "../message/delivery-state.js";
 import type { Attachment, Detachment } from "./attachment.js";
-import { abridged, conditionOf, peerError, violation } from "./conditions.js";
+import { conditionOf, peerError, violation } from "./conditions.js";
 import { DeliveryTable } from "./delivery-table.js";
 import { HANDLE_MAX, Handles } from "./handles.js";
 import { IncomingWindow } from "./incoming-window.js";
@@ -239,10 +239,7 @@ export class Session {
 
   #sendEnd(error: ErrorCondition | undefined): void {
     this.#machine.advance("S:end");
-    const { output } = this.context;
-    if (!output.tryFrame(this.channel, writeEnd, { error })) {
-      output.frame(this.channel, writeEnd, { error: abridged(error) });
-    }
+    this.context.output.closingFrame(this.channel, writeEnd, { error });
   }
 
   #stop(detachment: Detachment): void {

@@ -18,6 +18,11 @@ const FAULTS = {
   "a channel over the limit": [(mock) => mock.send("begin", WINDOWS, { channel: 8 }), "close", FRAMING],
   "a body that is no performative": [(mock) => mock.raw(framed(hex("ff00ff"))), "close", "amqp:decode-error"],
   "a list that is cut short": [(mock) => mock.raw(framed(hex("005313 c0ff04 43"))), "close", "amqp:decode-error"],
+  "a txn-id of 33 bytes": [
+    (mock) => mock.raw(framed(hex(`005315 c02e05 41 43 40 40 005333 c02401 a021 ${"00".repeat(33)}`))),
+    "close",
+    "amqp:invalid-field",
+  ],
   "a second open": [(mock) => mock.send("open", { containerId: "x" }), "close", "amqp:illegal-state"],
   "a second begin": [(mock) => mock.send("begin", WINDOWS), "close", "amqp:illegal-state"],
   "a frame on an unused channel": [(mock) => mock.send("flow", WINDOWS, { channel: 3 }), "close", "amqp:illegal-state"],
@@ -199,4 +204,19 @@ tap.test("a peer's text reaches an error's message without its control character
   await mock.refuseAttach({ condition: "app:no", description });
   t.notMatch((await error).message, /\p{Cc}/u);
   t.equal((await error).description, description);
+});
+
+tap.test("an outcome whose details can be read but not written is restated without them", async (t) => {
+  const { mock, openSender } = await withMock(t);
+  const [sender, link] = await openSender({ rcvSettleMode: "second" });
+  link.flow(1);
+  const error = failure(sender.send({ body: 1 }));
+  await link.delivery();
+  const state = { kind: "rejected", error: { condition: "app:no", info: { KK: 1 } } };
+  const frame = encodeFrame("disposition", { role: "receiver", first: 0, state });
+  frame.set(hex("a102 c3a9"), frame.indexOf("KK") - 2);
+  mock.raw(frame);
+  t.match(await error, { code: "rejected", info: { é: 1 } });
+  const restated = await link.disposition(0);
+  t.same([restated.settled, restated.state.error.condition, restated.state.error.info], [true, "app:no", undefined]);
 });

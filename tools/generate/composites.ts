@@ -178,9 +178,9 @@ const deliveryStates = [
     sectionNumber: mandatory("uint"),
     sectionOffset: mandatory("ulong"),
   }),
-  value("declared", 0x33, "A transaction has begun (section 4.5.5).", { txnId: mandatory("binary") }),
+  value("declared", 0x33, "A transaction has begun (section 4.5.5).", { txnId: mandatory("transactionId") }),
   value("transactional-state", 0x34, "The state of a delivery within a transaction (section 4.5.6).", {
-    txnId: mandatory("binary"),
+    txnId: mandatory("transactionId"),
     outcome: "outcome",
   }),
 ];
@@ -210,7 +210,7 @@ const termini = [
 const commands = [
   value("declare", 0x31, "Asks a coordinator to begin a local transaction (section 4.5.2)."),
   value("discharge", 0x32, "Asks a coordinator to commit a transaction, or to roll it back (section 4.5.3).", {
-    txnId: mandatory("binary"),
+    txnId: mandatory("transactionId"),
     fail: "boolean",
   }),
 ];

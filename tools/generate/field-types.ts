@@ -56,6 +56,8 @@ export const FIELD_TYPES = {
   timestamp: { ...simple('Typed<"timestamp">', "timestamp"), initType: 'Date | Typed<"timestamp">' },
   binary: simple("Uint8Array", "binary"),
   deliveryTag: simple("Uint8Array", "deliveryTag"),
+  // It has a tag's limit of 32 bytes (section 4.5.4), which is what keeps every transfer and disposition within a frame.
+  transactionId: simple("Uint8Array", "deliveryTag"),
   string: simple("string", "string"),
   symbol: simple("string", "symbol"),
   symbols: simple("readonly string[]", "symbols"),
