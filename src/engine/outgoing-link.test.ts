@@ -188,3 +188,19 @@ t.test("closing the sending end closes the link once the peer has answered", asy
   partner.says(disposition({ first: 0, settled: true, state: ACCEPTED }), detach({ closed: true }));
   t.strictSame([delivery.result, owner.closed], ["accepted", true]);
 });
+
+t.test("a send that was given up does not keep its payload while the peer owes an outcome", async (t) => {
+  const { partner, app } = ready();
+  const [givenUp, kept] = [app.send(), app.send()];
+  partner.hears();
+  givenUp.abandon(failure());
+  t.strictSame([givenUp.payload.length, kept.payload.length, partner.hears()], [0, 1, []]);
+});
+
+t.test("a transfer whose fields leave no room for a payload throws, and nothing is written", async (t) => {
+  const { partner } = ready();
+  const state = { kind: "rejected", error: { condition: "x", description: "x".repeat(200_000) } };
+  const write = () => partner.session.context.output.transfer(0, { handle: 0, state }, Buffer.of(1), 0);
+  t.throws(write, { code: "limit-exceeded", condition: "amqp:frame-size-too-small" });
+  t.strictSame(partner.hears(), []);
+});

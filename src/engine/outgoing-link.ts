@@ -67,6 +67,8 @@ export class OutgoingLink extends WireLink implements ReceivingEnd, Transmission
     } else if (transmission.delivery.settledBySender && transmission.id !== NO_ID) {
       this.#sendSettlement(transmission);
       this.#detachIfDue();
+    } else if (transmission.delivery.abandoned !== undefined && !this.resumable) {
+      transmission.dropPayload();
     }
   }
 

@@ -96,6 +96,11 @@ export class Transmission implements Holder, Unsettled, Chained<Transmission> {
     this.#offset = session.sendTransfer(fields, this.#bytes, this.#offset);
   }
 
+  /** It will not be written again. Its sender no longer counts its bytes, and the peer may never settle it. */
+  dropPayload(): void {
+    if (this.announced) this.#bytes = this.delivery.payload = NO_PAYLOAD;
+  }
+
   /** Stops hearing of the delivery, which another link may hold by now. */
   letGo(): void {
     if (this.delivery.holder === this) this.delivery.holder = undefined;
