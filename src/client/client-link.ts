@@ -153,7 +153,7 @@ export class ClientLink implements LinkOwner, Tenant {
       const prepare = prepared ? undefined : this.#currentPlan?.prepare;
       if (prepare !== undefined) return void this.#prepare(prepare);
       this.#wire.remote = this.#uplink.last.remote;
-      this.#slot.session()?.handles.attach(this.#wire);
+      this.#slot.attach(this.#wire, () => this.#attach(null, true));
     } catch (error) {
       this.onFailed(error as AmqpError);
     }

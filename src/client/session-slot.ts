@@ -1,11 +1,16 @@
+import type { Detachment } from "../engine/attachment.js";
 import type { Session, SessionObserver } from "../engine/session.js";
+import type { WireLink } from "../engine/wire-link.js";
 import type { Uplink } from "./uplink.js";
 
 /** A session as a client's links see it: begun when one needs it, and again after it has ended. */
-export class SessionSlot {
+export class SessionSlot implements SessionObserver {
   readonly #uplink: Uplink;
   readonly #observer: SessionObserver | undefined;
   #session: Session | undefined = undefined;
+  /** Set from the first attach until the peer's begin. */
+  #waiting: (() => void)[] | undefined = undefined;
+  #begun = false;
 
   constructor(uplink: Uplink, observer?: SessionObserver) {
     this.#uplink = uplink;
@@ -15,10 +20,23 @@ export class SessionSlot {
   /** Undefined while there is no connection. Throws if the connection has no channel left. */
   session(): Session | undefined {
     if (this.#session?.ended !== false) {
+      this.#waiting = undefined;
+      this.#begun = false;
       this.#session = this.#uplink.current?.wire.engine.begin();
-      if (this.#session !== undefined) this.#session.observer = this.#observer;
+      if (this.#session !== undefined) this.#session.observer = this;
     }
     return this.#session;
+  }
+
+  /**
+   * Attaches the link, if there is a connection. A handle above the peer's handle-max would close that (section 2.7.2),
+   * so only one link goes ahead of the peer's begin, and the others are told to `retry` after it.
+   */
+  attach(link: WireLink, retry: () => void): void {
+    const session = this.session();
+    if (this.#waiting !== undefined) return void this.#waiting.push(retry);
+    session?.handles.attach(link);
+    if (!this.#begun) this.#waiting = [];
   }
 
   /** Returns whether there was a session, whose end the peer now has to answer. */
@@ -26,5 +44,17 @@ export class SessionSlot {
     const live = this.#session?.ended === false;
     this.#session?.end();
     return live;
+  }
+
+  onBegun(): void {
+    const waiting = this.#waiting ?? [];
+    this.#waiting = undefined;
+    this.#begun = true;
+    this.#observer?.onBegun();
+    for (const retry of waiting) retry();
+  }
+
+  onEnded(detachment: Detachment): void {
+    this.#observer?.onEnded(detachment);
   }
 }

@@ -564,3 +564,16 @@ tap.test("a link that its own attach on a lost connection steals is attached aga
   t.match(await sender.closed, stolen);
   t.equal(third.received("attach").length, 2);
 });
+
+tap.test("links that open at once keep to a handle-max that the peer has yet to announce", async (t) => {
+  const { mock, connection } = await withMock(t);
+  const results = range(4).map(() => resultOf(connection.openSender("q")));
+  await mock.answerBegin({ handleMax: 1 });
+  await mock.answerAttach();
+  await mock.answerAttach();
+  t.same(
+    mock.received("attach").map(({ handle }) => handle),
+    [0, 1],
+  );
+  t.same(await Promise.all(results), ["accepted", "accepted", "limit-exceeded", "limit-exceeded"]);
+});
