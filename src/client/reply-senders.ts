@@ -1,7 +1,8 @@
+import type { AmqpError } from "../errors/amqp-error.js";
 import type { MessageInit } from "../message/message.js";
 import type { Links } from "./links.js";
 import type { Sender } from "./sender.js";
-import { ignore, onAbort, onTimeout } from "./waiting.js";
+import { ignore, onAbort, onTimeout, unlessAborted } from "./waiting.js";
 
 const MAX_SENDERS = 256;
 /** A requester that takes no reply for this long is not kept waiting for. */
@@ -35,15 +36,26 @@ export class ReplySenders {
     const attempt = new AbortController();
     const cancelTimer = onTimeout(REPLY_TIMEOUT_MS, () => attempt.abort("the reply address did not answer"));
     const stopListening = onAbort(this.#closing.signal, () => attempt.abort("the responder closed"));
-    const opening = this.#links
-      .openSender(address, { sendTimeoutMs: REPLY_TIMEOUT_MS, signal: attempt.signal })
-      .finally(cancelTimer)
-      .finally(stopListening);
+    const opening = this.#openMakingRoom(address, attempt.signal).finally(cancelTimer).finally(stopListening);
     const forget = (): void => {
       if (this.#senders.get(address) === opening) this.#senders.delete(address);
     };
     opening.then((sender) => sender.closed).then(forget, forget);
     return opening;
+  }
+
+  /** The peer may allow fewer links than we keep. Only earlier ones make room, so that no two wait for each other. */
+  async #openMakingRoom(address: string, signal: AbortSignal): Promise<Sender> {
+    const earlier = [...this.#senders];
+    for (;;) {
+      try {
+        return await this.#links.openSender(address, { sendTimeoutMs: REPLY_TIMEOUT_MS, signal });
+      } catch (error) {
+        const oldest = earlier.find(([each, opening]) => this.#senders.get(each) === opening);
+        if ((error as AmqpError).condition !== "amqp:resource-limit-exceeded" || oldest === undefined) throw error;
+        await unlessAborted(this.#close(oldest[0], REPLY_TIMEOUT_MS), signal);
+      }
+    }
   }
 
   async #close(address: string, timeoutMs: number): Promise<void> {

@@ -254,3 +254,11 @@ tap.test("an aborted request says whether it may have been processed", async (t)
     t.match(await failure(requester.request({}, { signal: giveUp.signal })), { code: "aborted", fate });
   }
 });
+
+tap.test("a responder answers more requesters than its peer allows it links", async (t) => {
+  const peer = await startPeer(t, { maxLinksPerConnection: 3 });
+  await (await connectTo(t, peer.url)).respond("q", ({ body }) => ({ body }));
+  const ask = async (body) => (await (await peer.openRequester("q")).request({ body }, { timeoutMs: 5000 })).body;
+  t.same(await Promise.all(range(7).map(ask)), range(7), "at once");
+  for (const body of range(3)) t.equal(await ask(body), body);
+});
