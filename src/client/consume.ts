@@ -1,4 +1,5 @@
 import { AmqpError, messageOf } from "../errors/amqp-error.js";
+import { streamSourceOf } from "../message/streamed.js";
 import type { Delivery, DeliveryHandle } from "./delivery.js";
 import * as check from "./options.js";
 import { Returns } from "./returns.js";
@@ -129,9 +130,12 @@ export class Consumer<B> {
       await sleep(retry.delayMs, this.#stop.signal);
     if (delivery.settled) return undefined;
     if (lastAttempt) return this.#giveUp(delivery, error);
-    const inPlace = earlier !== undefined || uncounted !== undefined;
-    if (inPlace && retry!.attempts !== Infinity && !this.#stop.signal.aborted && !delivery.signal.aborted)
-      return attempts;
+    const inPlace = (earlier !== undefined || uncounted !== undefined) && retry!.attempts !== Infinity;
+    if (inPlace && !this.#stop.signal.aborted && !delivery.signal.aborted) {
+      if (streamSourceOf(message) === undefined) return attempts;
+      // A stream cannot be read again. One that may only look like an earlier one still goes back.
+      if (uncounted !== 0) return this.#giveUp(delivery, error);
+    }
     if (retry !== undefined) this.#returns.add(message);
     return void delivery.modify({ deliveryFailed: true });
   }

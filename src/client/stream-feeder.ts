@@ -63,6 +63,11 @@ export class StreamFeeder {
         }
       }
       if (this.#stopped) return;
+      // A reader in this process has left. Nothing paces the source now, and an endless one would block the event loop.
+      if (send.chunks!.discarding) {
+        this.#closeSource().catch(ignore);
+        break;
+      }
     }
     if (!this.#stopped) send.pushChunk(this.#around.tail, true);
   }

@@ -6,7 +6,8 @@ const CHUNK_OVERHEAD_BYTES = 128;
 /** The part of a streamed payload that the sending end has produced and the receiving end has not yet taken. */
 export class Chunks {
   readonly #queue = new Deque<Uint8Array>();
-  #discarding = false;
+  /** Nobody will read any more. */
+  discarding = false;
   /** The sending end paces itself by this. */
   heldBytes = 0;
   /** No more will be pushed. */
@@ -17,7 +18,7 @@ export class Chunks {
   }
 
   push(chunk: Uint8Array): void {
-    if (this.#discarding || chunk.length === 0) return;
+    if (this.discarding || chunk.length === 0) return;
     this.#queue.push(chunk);
     this.heldBytes += chunk.length + CHUNK_OVERHEAD_BYTES;
   }
@@ -30,7 +31,7 @@ export class Chunks {
 
   /** Drops what is held and whatever still comes. */
   discard(): void {
-    this.#discarding = true;
+    this.discarding = true;
     this.#queue.takeAll();
     this.heldBytes = 0;
   }

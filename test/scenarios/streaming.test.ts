@@ -15,6 +15,7 @@ import {
   numbered,
   range,
   resultOf,
+  startPeer,
   staysPending,
   throughProxy,
 } from "../support/scenario.js";
@@ -308,4 +309,32 @@ tap.test("giving up a send destroys a Node stream that was never read, or has st
     sources.map(({ destroyed }) => destroyed),
     [true, true],
   );
+});
+
+tap.test("a reader in the same process that stops early closes the source", async (t) => {
+  const peer = await startPeer(t);
+  const { sender, receiver } = await link(peer, peer, { streaming });
+  let left = 10_000;
+  const source = (function* () {
+    while (--left > 0) yield Buffer.alloc(10_000);
+  })();
+  const error = failure(sender.send({ body: stream(source) }));
+  const delivery = await receiver.receive();
+  await delivery.message.body[Symbol.asyncIterator]().return();
+  await delivery.reject("enough");
+  t.match(await error, { code: "rejected", description: "enough" });
+  t.ok(left > 9000 && source.next().done);
+});
+
+tap.test("a handler is never tried again on a body that it has read", async (t) => {
+  const { peer, connection } = await throughProxy(t);
+  const { sender, receiver } = await link(connection, peer, { streaming });
+  const handler = async ({ message }) => {
+    await message.body[Symbol.asyncIterator]().next();
+    throw new Error("disk full");
+  };
+  void receiver.consume(handler, { retry: { attempts: 5 } });
+  const send = (messageId) => failure(sender.send({ messageId, body: stream([Buffer.of(1)]) }));
+  for (const id of [undefined, undefined, "a"]) t.match(await send(id), { code: "modified" });
+  t.match(await send("a"), { code: "rejected", description: "disk full" });
 });
