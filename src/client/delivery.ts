@@ -1,6 +1,4 @@
-import { Writer } from "../codec/writer.js";
-import { writeDisposition } from "../engine/performatives.generated.js";
-import { AmqpError, type ErrorCondition, amend, invalidArgument, messageOf } from "../errors/amqp-error.js";
+import { AmqpError, type ErrorCondition, amend, invalidArgument } from "../errors/amqp-error.js";
 import type { Chained } from "../link/chain.js";
 import type { Delivery as LinkDelivery, Holder } from "../link/delivery.js";
 import type { Remote } from "../link/remote.js";
@@ -8,6 +6,7 @@ import { ACCEPTED, type Modified, type Outcome, RELEASED } from "../message/deli
 import type { Message } from "../message/message.js";
 import { type ChunkReader, PayloadStream } from "./chunk-readers.js";
 import * as check from "./options.js";
+import { checkedCondition, encodable } from "./told-errors.js";
 import {
   type Retirement,
   type Transaction,
@@ -15,6 +14,8 @@ import {
   transactionRule,
 } from "./transactions/transaction.js";
 import { type Deferred, type WaitOptions, deferred, handled, unlessAborted } from "./waiting.js";
+
+export { checkedCondition };
 
 /** Options of the calls that give a delivery its outcome. `signal` ends only the wait for the sender. */
 export interface SettleOptions extends WaitOptions {
@@ -271,31 +272,4 @@ export class DeliveryHandle<B> implements Delivery<B>, Holder, Retirement, Chain
 
 function unread(): AmqpError {
   return new AmqpError("already-settled", "A streamed body must be read before its delivery is settled");
-}
-
-/** What the sender is told about an error of the application's. */
-export function conditionFrom(error: unknown, fallback = "amqp:internal-error"): ErrorCondition | undefined {
-  if (error === undefined) return undefined;
-  const given = check.isObject(error) ? (error as Partial<ErrorCondition>) : {};
-  const isCondition = typeof given.condition === "string";
-  const described = typeof given.description === "string" ? given.description : undefined;
-  const description = isCondition && !(error instanceof Error) ? described : (described ?? messageOf(error));
-  return {
-    condition: isCondition ? given.condition : fallback,
-    description: description?.toWellFormed(),
-    info: isCondition ? given.info : undefined,
-  };
-}
-
-/** The same for an error that the application chose to give, which throws if it could not be sent. */
-export function checkedCondition(error: unknown, fallback?: string): ErrorCondition | undefined {
-  const condition = conditionFrom(error, fallback);
-  encodable({ kind: "rejected", error: condition });
-  return condition;
-}
-
-/** Throws now for a value that would fail later, when the outcome is written and nobody could be told. */
-function encodable(state: Outcome): Outcome {
-  writeDisposition(new Writer(256), { role: "receiver", first: 0, state });
-  return state;
 }

@@ -1,7 +1,7 @@
 import { AmqpError } from "../errors/amqp-error.js";
 import type { Message, MessageInit } from "../message/message.js";
 import type { Address } from "./address.js";
-import { type Delivery, conditionFrom } from "./delivery.js";
+import type { Delivery } from "./delivery.js";
 import { type Closable, Handle } from "./handle.js";
 import { type ReceiverOptions, receiverRules } from "./link-options.js";
 import type { Links } from "./links.js";
@@ -10,6 +10,7 @@ import type { Receiver } from "./receiver.js";
 import { ERROR_PROPERTY, withDefaults } from "./replies.js";
 import { ReplySenders } from "./reply-senders.js";
 import type { Logger } from "./runtime.js";
+import { conditionFrom } from "./told-errors.js";
 import { ignore } from "./waiting.js";
 
 /** Makes the reply to a request. If it throws, the requester gets the error's message, and its `condition` if any. */

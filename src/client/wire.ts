@@ -5,9 +5,9 @@ import { AmqpError, type ErrorCondition } from "../errors/amqp-error.js";
 import type { Remote } from "../link/remote.js";
 import type { SaslChannel } from "../sasl/channel.js";
 import type { Transport, TransportHandler } from "../transport/transport.js";
-import { checkedCondition } from "./delivery.js";
 import { ANSWER_TIMEOUT_MS } from "./handle.js";
 import type { Runtime } from "./runtime.js";
+import { checkedCondition } from "./told-errors.js";
 import { type Deferred, deferred, handled } from "./waiting.js";
 
 /** Transfers stop far below this, so only a peer that asks for answers and never reads them gets here. */
