@@ -130,7 +130,10 @@ export class Connection {
   /** Closes the connection, telling the peer the error's condition if it has one. */
   close(error?: AmqpError): void {
     if (this.#closed) return;
-    if (this.#machine.state !== "HDR_SENT" && this.#machine.allows("S:open")) this.#sendOpen({});
+    if (this.#machine.state !== "HDR_SENT" && this.#machine.allows("S:open")) {
+      // An open that only makes way for a close must fit any frame: it may be the real one that did not.
+      this.#sendOpen({}, this.#options.containerId.slice(0, 100).toWellFormed());
+    }
     const spoken = this.#machine.advance(error?.condition === undefined ? "S:close" : "S:close(error)");
     if (spoken) this.#output.closingFrame(0, writeClose, { error: conditionOf(error) });
     this.#end(error);
@@ -264,8 +267,8 @@ export class Connection {
     this.#finish();
   }
 
-  #sendOpen(fields: OpenFields): void {
-    const { containerId, maxFrameBytes, channelMax, idleTimeoutMs } = this.#options;
+  #sendOpen(fields: OpenFields, containerId = this.#options.containerId): void {
+    const { maxFrameBytes, channelMax, idleTimeoutMs } = this.#options;
     const idleTimeOut = idleTimeoutMs > 0 ? Math.ceil(idleTimeoutMs / 2) : undefined;
     // An open with properties can pass 512 bytes. Peers take that, as we do.
     const limit = this.#output.maxFrameBytes;

@@ -220,3 +220,11 @@ tap.test("an outcome whose details can be read but not written is restated witho
   const restated = await link.disposition(0);
   t.same([restated.settled, restated.state.error.condition, restated.state.error.info], [true, "app:no", undefined]);
 });
+
+tap.test("a listener whose open does not fit a client's frames tells it so, and serves others", async (t) => {
+  for (const options of [{ containerId: "é".repeat(300) }, { properties: { note: "x".repeat(600) } }]) {
+    const { url } = await startPeer(t, options);
+    t.match(await failure(connect(url, { maxFrameBytes: 512 })), { condition: "amqp:frame-size-too-small" });
+    t.equal((await connectTo(t, url)).state, "connected");
+  }
+});
