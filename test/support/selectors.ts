@@ -65,7 +65,10 @@ export const rows = fc.record(
   { requiredKeys: [] },
 );
 
-/** A `loose` selector also mixes types, divides integers and divides by zero, on which brokers differ. */
+/**
+ * Only a `loose` selector does what Artemis gets wrong: mixing types, dividing integers, comparing a negative zero, and
+ * having NULL on the right of `=` or `<>`.
+ */
 export function selectors({ loose }) {
   const names = (...fitting) => name(...fitting, ...fitting, ...(loose ? ["i", "s", "b"] : []));
   const string = texts.map((text) => constant(quoted(text), text));
@@ -78,23 +81,36 @@ export function selectors({ loose }) {
     node(PREDICATE, `${at(SUM, a)} ${operator} ${at(SUM, b)}`, (row) => compare(operator, a.value(row), b.value(row)));
   const junction = (level, word, join) => (a, b) =>
     node(level, `${at(level, a)} ${word} ${at(level, b)}`, (row) => join(a.value(row), b.value(row)));
-  const equality = fc.constantFrom("=", "<>");
+  const equality = (left, right, literal) =>
+    combine([fc.constantFrom("=", "<>"), left, loose ? fc.oneof(right, literal) : literal], comparison);
+  const unsignedZero = (a) => (loose ? a : binary("+", a, constant("0", 0n)));
+  const numeral = fc.oneof(
+    integers.map((value) => constant(String(value), value)),
+    doubles.map((value) => constant(value.toFixed(1), value)),
+  );
 
   const { number } = fc.letrec((tie) => ({
     number: fc.oneof(
       { maxDepth: 3, depthSize: "small" },
       { weight: 3, arbitrary: names("i", "j", "d") },
-      integers.map((value) => constant(String(value), value)),
-      doubles.map((value) => constant(value.toFixed(1), value)),
-      combine([fc.constantFrom("+", "-", "*", loose ? "/" : "*"), tie("number"), tie("number")], binary),
+      { weight: 2, arbitrary: numeral },
+      combine([fc.constantFrom("+", "-"), tie("number"), tie("number")], binary),
+      combine([fc.constantFrom("*", loose ? "/" : "*"), tie("number"), tie("number")], binary).map(unsignedZero),
       tie("number").map((a) => binary("/", a, constant("2.0", 2))),
-      names("i", "d").map((a) => node(SIGN, `-${a.text}`, (row) => (isNumber(a.value(row)) ? -a.value(row) : null))),
+      names("i", "d")
+        .map((a) => node(SIGN, `-${a.text}`, (row) => (isNumber(a.value(row)) ? -a.value(row) : null)))
+        .map(unsignedZero),
     ),
   }));
   const predicate = fc.oneof(
-    combine([fc.constantFrom("=", "<>", "<", "<=", ">", ">="), number, number], comparison),
-    combine([equality, names("s", "t"), fc.oneof(string, names("t"))], comparison),
-    combine([equality, names("b"), fc.oneof(names("c"), fc.constant(constant("TRUE", true)))], comparison),
+    combine([fc.constantFrom("<", "<=", ">", ">="), number, number], comparison),
+    equality(number, number, numeral),
+    equality(names("s", "t"), names("t"), string),
+    equality(
+      names("b"),
+      names("c"),
+      fc.boolean().map((value) => constant(String(value), value)),
+    ),
     names("b", "c"),
     combine([name("i", "s", "b"), fc.boolean()], (a, negated) =>
       node(PREDICATE, `${a.text} IS ${sometimesNot(negated)}NULL`, (row) => (a.value(row) === null) !== negated),

@@ -125,6 +125,9 @@ t.test("integers and decimals are exact", async (t) => {
     "tenth = 0.10000000000000001 AND dime <> 0.10000000000000001",
     "dime / 3 = 0.03333333333333333333333333333333333 AND tiny / tiny = 1 AND huge / huge = 1 AND tiny * 10 / 10 = tiny",
     "tiny > 0 AND huge > 1e6144 AND huge + tiny = huge AND huge / tiny > huge AND tiny / huge = 0",
+    "tiny - huge = -huge AND huge - huge + tiny = tiny AND price - tiny = price",
+    // 35 digits that end in 5 round by the sign of the smallest term.
+    `1${"0".repeat(33)}5 + tiny = 1${"0".repeat(32)}10 AND 1${"0".repeat(33)}5 - tiny = 1e34`,
     "single = 1.1f AND single <> 1.1 AND ten / 0 > 1e308 AND nan <> nan",
   ]);
   check(t, message, false, ["nan = nan", "nan < 1", "0.0 / 0 >= 0"]);

@@ -106,13 +106,21 @@ function onDoubles(operator: Operator, a: number, b: number): number {
 // prettier-ignore
 function onDecimals(operator: Operator, a: Decimal, b: Decimal): Decimal | undefined {
   switch (operator) {
-    case "+": return a.plus(b);
-    case "-": return a.minus(b);
+    case "+": return add(a, b);
+    case "-": return add(a, b.negated());
     case "*": return a.times(b);
     case "/": return b.isZero() ? undefined : divide(a, b);
     // As in the General Decimal Arithmetic, there is no remainder when the quotient has too many digits.
     case "%": return b.isZero() || (a.e ?? 0) - (b.e ?? 0) > DECIMAL_DIGITS ? undefined : a.modulo(b);
   }
+}
+
+/** A far smaller term can only sway the rounding. Moved nearer it does the same, with no long run of zeros to add. */
+function add(a: Decimal, b: Decimal): Decimal {
+  if (a.isZero() || b.isZero()) return a.plus(b);
+  const gap = (a.e ?? 0) - (b.e ?? 0);
+  const excess = Math.abs(gap) - 2 * DECIMAL_DIGITS;
+  return excess <= 0 ? a.plus(b) : gap > 0 ? a.plus(shift(b, excess)) : b.plus(shift(a, excess));
 }
 
 /** BigNumber divides to a number of places, not of digits, so both are first brought to between 1 and 10. */
