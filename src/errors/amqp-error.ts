@@ -8,6 +8,7 @@ export type ErrorCode =
   | "unsupported"
   | "limit-exceeded"
   | "listen-failed"
+  | "store-failed"
   | "connection-failed"
   | "tls-failed"
   | "authentication-failed"

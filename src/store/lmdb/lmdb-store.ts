@@ -1,0 +1,160 @@
+import { type FileHandle, statfs } from "node:fs/promises";
+import { AmqpError, messageOf } from "../../errors/amqp-error.js";
+import {
+  type Change,
+  type Contents,
+  type LoadedEntry,
+  type Range,
+  SCHEDULED_LANE,
+  type Store,
+} from "../../nodes/store.js";
+import type { Environment } from "./environment.js";
+import { Headroom } from "./headroom.js";
+import { BODY, DROPPED, keyOf, keysUnder, numberIn, RECORD, SEGMENT, SUMMARY } from "./keys.js";
+import { Plan } from "./plan.js";
+import { type Row, SegmentWriter, unpack } from "./segment.js";
+import { decodeRecord, decodeTotals, forEachPart } from "./values.js";
+
+const RECLAIM_RETRY_MS = 1000;
+
+export interface OpenFolder {
+  readonly path: string;
+  readonly stored: Environment;
+  /** The file that `stored` is kept in. */
+  readonly file: FileHandle;
+  close(): Promise<void>;
+}
+
+export class LmdbStore implements Store {
+  readonly persistent = true;
+  readonly #folder: OpenFolder;
+  readonly #stored: Environment;
+  readonly #headroom: Headroom;
+  readonly #segments = new SegmentWriter();
+  #lastBodyId: number;
+  /** Commits and the steps of reclaiming take turns. */
+  #lastTurn: Promise<unknown> = Promise.resolve();
+  #isReclaiming = false;
+  #reclaimRetry: NodeJS.Timeout | undefined = undefined;
+  #closing: Promise<void> | undefined = undefined;
+
+  constructor(folder: OpenFolder) {
+    this.#folder = folder;
+    this.#stored = folder.stored;
+    this.#headroom = new Headroom(folder.file, () => folder.stored.usedBytes());
+    this.#lastBodyId = this.#highest(BODY);
+  }
+
+  async load(): Promise<Contents> {
+    const records = Array.from(this.#stored.range(keysUnder(RECORD)), ({ value }) => decodeRecord(value));
+    const lanes = Array.from(this.#stored.range(keysUnder(SUMMARY)), ({ key, value }) => {
+      return { queue: numberIn(key, 0), lane: numberIn(key, 1), ...decodeTotals(value) };
+    });
+    const nextQueue = this.#highest(SEGMENT) + 1;
+    this.#reclaim();
+    return { records, lanes, nextQueue: Math.max(nextQueue, this.#highest(DROPPED) + 1) };
+  }
+
+  async commit(changes: readonly Change[]): Promise<void> {
+    this.#checkOpen();
+    try {
+      await this.#inTurn(() => this.#carryOut(this.#newPlan().commit(changes)));
+    } catch (cause) {
+      const message = `Could not write to ${this.#folder.path}: ${messageOf(cause)}`;
+      throw new AmqpError("store-failed", message, { cause, retryable: true });
+    }
+    if (changes.some(({ kind }) => kind === "drop")) this.#reclaim();
+  }
+
+  async read({ queue, lane, from, to, maxCount, maxBytes }: Range): Promise<LoadedEntry[]> {
+    while (this.#stored.recovering) await this.#stored.recovering;
+    this.#checkOpen();
+    const found: LoadedEntry[] = [];
+    // A dropped queue has no summaries, while its segments may linger.
+    if (!this.#stored.peek(keyOf(SUMMARY, queue, lane))) return found;
+
+    const isScheduled = lane === SCHEDULED_LANE;
+    const start = isScheduled ? keyOf(SEGMENT, queue, lane, from) : keyOf(SEGMENT, queue, lane, 0, from);
+    let bytes = 0;
+    for (const { value } of this.#stored.range({ start, end: keysUnder(SEGMENT, queue, lane).end })) {
+      for (const row of unpack(queue, lane, value)) {
+        const rank = isScheduled ? row.dueAt : row.position;
+        if (rank < from) continue;
+        if (rank > to || found.length >= maxCount) return found;
+        if (row.bodyId !== 0) row.bytes = this.#bodyOf(row);
+        found.push(row);
+        bytes += row.bodyLength;
+        if (bytes >= maxBytes) return found;
+      }
+    }
+    return found;
+  }
+
+  /** The file never shrinks, so the room inside it counts too. */
+  async freeBytes(): Promise<number> {
+    const { bavail, bsize } = await statfs(this.#folder.path);
+    while (this.#stored.recovering) await this.#stored.recovering;
+    if (this.#closing) return bavail * bsize;
+    return Math.max(0, bavail * bsize + (await this.#headroom.spareBytes()));
+  }
+
+  close(): Promise<void> {
+    clearTimeout(this.#reclaimRetry);
+    return (this.#closing ??= this.#inTurn(() => this.#folder.close()));
+  }
+
+  #checkOpen(): void {
+    if (this.#closing) throw new AmqpError("closed", "The store is closed");
+  }
+
+  /** The first number of the last key with this tag, or 0. */
+  #highest(tag: number): number {
+    const key = this.#stored.lastKey(keysUnder(tag));
+    return key ? numberIn(key, 0) : 0;
+  }
+
+  #bodyOf({ bodyId, bodyLength, queue, position }: Row): Uint8Array {
+    const body = new Uint8Array(bodyLength);
+    forEachPart(bodyId, bodyLength, (key, start, end) => {
+      const part = this.#stored.peek(key);
+      if (part?.length !== end - start) {
+        throw new AmqpError("store-failed", `The message at position ${position} of queue ${queue} is damaged`);
+      }
+      body.set(part.subarray(0, part.length), start);
+    });
+    return body;
+  }
+
+  #inTurn<T>(work: () => Promise<T>): Promise<T> {
+    const turn = this.#lastTurn.then(work);
+    this.#lastTurn = turn.catch(() => {});
+    return turn;
+  }
+
+  #newPlan(): Plan {
+    return new Plan(this.#stored, this.#segments, () => ++this.#lastBodyId);
+  }
+
+  async #carryOut(plan: Plan): Promise<void> {
+    if (plan.grows) await this.#headroom.claim(plan.mostBytes);
+    if (plan.writes.length > 0) await this.#stored.write(plan.writes);
+  }
+
+  /** Frees the room of dropped queues, a step at a time. A step that fails loses nothing, and is tried again. */
+  #reclaim(): void {
+    if (this.#isReclaiming || this.#closing) return;
+    this.#isReclaiming = true;
+    void this.#inTurn(async () => {
+      this.#isReclaiming = false;
+      try {
+        const dropped = this.#stored.first(keysUnder(DROPPED));
+        if (!dropped) return;
+        await this.#carryOut(this.#newPlan().reclaim(numberIn(dropped.key, 0)));
+        this.#reclaim();
+      } catch {
+        clearTimeout(this.#reclaimRetry);
+        this.#reclaimRetry = setTimeout(() => this.#reclaim(), RECLAIM_RETRY_MS).unref();
+      }
+    });
+  }
+}

@@ -1,0 +1,181 @@
+// Part of the stored format. A segment is neighbouring entries of one lane in one value, because LMDB's cost is per
+// value: a key for each entry takes several times as long.
+import { AmqpError } from "../../errors/amqp-error.js";
+import type { StoredEntry, StoredMessage } from "../../nodes/store.js";
+import { PAGE_BYTES, PAGE_HEADER_BYTES } from "./values.js";
+
+/** One page: removing an entry then rewrites little, and any free page will do for it. */
+const SEGMENT_BYTES = PAGE_BYTES - PAGE_HEADER_BYTES;
+
+/** A longer body lies outside its segment. */
+export const MAX_INLINE_BYTES = SEGMENT_BYTES - 256;
+
+const MAX_HEADER_BYTES = 64;
+const SLAB_BYTES = 256 * 1024;
+const SAME_ENVELOPE = 0;
+
+export const NO_BYTES = new Uint8Array(0);
+
+/** An entry as a segment holds it. With a `bodyId` above 0 the body lies elsewhere, and `bytes` is empty. */
+export interface Row extends StoredEntry, StoredMessage {
+  readonly bodyLength: number;
+  bytes: Uint8Array;
+}
+
+export function rowOf(entry: StoredEntry, message: StoredMessage, bodyId: number, bodyLength: number): Row {
+  const { queue, lane, dueAt, position, size, expiresAt, deliveryCount } = entry;
+  const { format, encodedEnvelope } = message;
+  const bytes = bodyId === 0 ? message.bytes : NO_BYTES;
+  return {
+    queue,
+    lane,
+    dueAt,
+    position,
+    size,
+    expiresAt,
+    deliveryCount,
+    bodyId,
+    bodyLength,
+    format,
+    encodedEnvelope,
+    bytes,
+  };
+}
+
+/** Packs rows, which come in order, into as few segments as will hold them. */
+export class SegmentWriter {
+  #slab = new Uint8Array(0);
+  #view = new DataView(this.#slab.buffer);
+  #offset = 0;
+
+  pack(rows: readonly Row[], emit: (last: Row, segment: Uint8Array) => void): void {
+    for (let index = 0; index < rows.length;) {
+      const first = rows[index++]!;
+      this.#reserve(Math.max(SEGMENT_BYTES, mostBytesOf(first)));
+      const start = this.#offset;
+      this.#row(first, undefined);
+      for (; index < rows.length && this.#offset - start + mostBytesOf(rows[index]!) <= SEGMENT_BYTES; index++) {
+        this.#row(rows[index]!, rows[index - 1]!.encodedEnvelope);
+      }
+      emit(rows[index - 1]!, this.#slab.subarray(start, this.#offset));
+    }
+  }
+
+  #reserve(bytes: number): void {
+    if (this.#offset + bytes <= this.#slab.length) return;
+    this.#slab = new Uint8Array(Buffer.allocUnsafeSlow(Math.max(SLAB_BYTES, bytes)).buffer);
+    this.#view = new DataView(this.#slab.buffer);
+    this.#offset = 0;
+  }
+
+  #row(row: Row, previousEnvelope: Uint8Array | undefined): void {
+    this.#whole(row.dueAt);
+    this.#whole(row.position);
+    this.#whole(row.size);
+    this.#whole(row.deliveryCount);
+    this.#whole(row.format);
+    this.#whole(row.bodyId);
+    this.#whole(row.bodyLength);
+    this.#whole(row.expiresAt === 0 ? 0 : 1);
+    if (row.expiresAt !== 0) {
+      this.#view.setFloat64(this.#offset, row.expiresAt);
+      this.#offset += 8;
+    }
+    if (row.encodedEnvelope === previousEnvelope) {
+      this.#whole(SAME_ENVELOPE);
+    } else {
+      this.#whole(row.encodedEnvelope.length + 1);
+      this.#raw(row.encodedEnvelope);
+    }
+    this.#raw(row.bytes);
+  }
+
+  /** LEB128, by arithmetic, because the bitwise operators stop at 32 bits. */
+  #whole(number: number): void {
+    if (!Number.isSafeInteger(number) || number < 0) throw new RangeError(`${number} is not a whole number below 2^53`);
+    for (; number >= 128; number = Math.floor(number / 128)) this.#slab[this.#offset++] = 128 + (number % 128);
+    this.#slab[this.#offset++] = number;
+  }
+
+  #raw(bytes: Uint8Array): void {
+    this.#slab.set(bytes, this.#offset);
+    this.#offset += bytes.length;
+  }
+}
+
+function mostBytesOf(row: Row): number {
+  return MAX_HEADER_BYTES + row.encodedEnvelope.length + row.bytes.length;
+}
+
+class SegmentReader {
+  readonly #segment: Buffer;
+  readonly #buffer: ArrayBufferLike;
+  readonly #base: number;
+  #offset = 0;
+
+  constructor(segment: Buffer) {
+    this.#segment = segment;
+    this.#buffer = segment.buffer;
+    this.#base = segment.byteOffset;
+  }
+
+  get hasMore(): boolean {
+    return this.#offset < this.#segment.length;
+  }
+
+  whole(): number {
+    for (let number = 0, scale = 1; ; scale *= 128) {
+      const byte = this.#segment[this.#take(1)]!;
+      if (byte < 128) return number + byte * scale;
+      number += (byte - 128) * scale;
+    }
+  }
+
+  double(): number {
+    return this.#segment.readDoubleBE(this.#take(8));
+  }
+
+  raw(count: number): Uint8Array {
+    return new Uint8Array(this.#buffer, this.#base + this.#take(count), count);
+  }
+
+  #take(count: number): number {
+    if (this.#offset + count > this.#segment.length) throw new AmqpError("store-failed", "A stored entry is cut short");
+    return (this.#offset += count) - count;
+  }
+}
+
+/** The rows' bytes are views of the segment. */
+export function unpack(queue: number, lane: number, segment: Buffer): Row[] {
+  const reader = new SegmentReader(segment);
+  const rows: Row[] = [];
+  let encodedEnvelope: Uint8Array = NO_BYTES;
+  while (reader.hasMore) {
+    const dueAt = reader.whole();
+    const position = reader.whole();
+    const size = reader.whole();
+    const deliveryCount = reader.whole();
+    const format = reader.whole();
+    const bodyId = reader.whole();
+    const bodyLength = reader.whole();
+    const expiresAt = reader.whole() === 0 ? 0 : reader.double();
+    const envelopeMark = reader.whole();
+    if (envelopeMark !== SAME_ENVELOPE) encodedEnvelope = reader.raw(envelopeMark - 1);
+    const bytes = bodyId === 0 ? reader.raw(bodyLength) : NO_BYTES;
+    rows.push({
+      queue,
+      lane,
+      dueAt,
+      position,
+      size,
+      expiresAt,
+      deliveryCount,
+      bodyId,
+      bodyLength,
+      format,
+      encodedEnvelope,
+      bytes,
+    });
+  }
+  return rows;
+}
