@@ -1,0 +1,74 @@
+import { decode, decodeExact, encode } from "../../codec/standalone.js";
+
+export type DeathReason = "rejected" | "expired" | "maxlen" | "delivery_limit";
+
+/** The times that one queue gave a message up for one reason. */
+export interface Death {
+  readonly queue: string;
+  readonly reason: DeathReason;
+  readonly count: number;
+  /** Milliseconds since the epoch. */
+  readonly firstAt: number;
+  readonly lastAt: number;
+  /** How it had been sent, the first time. */
+  readonly exchange: string;
+  readonly routingKeys: readonly string[];
+  /** The time to live that it had. A dead letter has none. */
+  readonly ttlMs: number | undefined;
+}
+
+type Annotations = Readonly<Record<string, unknown>>;
+type DeathFields = [string, DeathReason, number, number, number, string, string[], number | null];
+type Fields = [string, string[], DeathFields[]?, (Uint8Array | null)?];
+
+/** What the broker knows of a message beyond its bytes. It never changes, so many messages can share one. */
+export class Envelope {
+  /** The distributor that it was sent to, or "" for a queue. */
+  readonly exchange: string;
+  /** The routing key, and then any that it was openly copied to. */
+  readonly routingKeys: readonly string[];
+  /** Latest first. */
+  readonly deaths: readonly Death[];
+  /** What receivers added when they gave it back. */
+  readonly annotations: Annotations | undefined;
+  #encoded: Uint8Array | undefined = undefined;
+
+  constructor(
+    exchange: string,
+    routingKeys: readonly string[],
+    deaths: readonly Death[] = [],
+    annotations: Annotations | undefined = undefined,
+  ) {
+    this.exchange = exchange;
+    this.routingKeys = routingKeys;
+    this.deaths = deaths;
+    this.annotations = annotations;
+  }
+
+  static decode(bytes: Uint8Array): Envelope {
+    const [exchange, routingKeys, deaths = [], annotations] = decode(bytes) as Fields;
+    const added = annotations ? (decodeExact(annotations) as Annotations) : undefined;
+    return new Envelope(exchange, routingKeys, deaths.map(toDeath), added);
+  }
+
+  /** Part of the stored format: an AMQP list, to which fields may be added at the end. */
+  get encoded(): Uint8Array {
+    if (this.#encoded !== undefined) return this.#encoded;
+    const { exchange, routingKeys, deaths, annotations } = this;
+    const history =
+      deaths.length > 0 || annotations ? [deaths.map(fromDeath), annotations ? encode(annotations) : null] : [];
+    return (this.#encoded = encode([exchange, routingKeys, ...history]));
+  }
+
+  annotated(added: Annotations): Envelope {
+    return new Envelope(this.exchange, this.routingKeys, this.deaths, { ...this.annotations, ...added });
+  }
+}
+
+function fromDeath({ queue, reason, count, firstAt, lastAt, exchange, routingKeys, ttlMs }: Death): DeathFields {
+  return [queue, reason, count, firstAt, lastAt, exchange, [...routingKeys], ttlMs ?? null];
+}
+
+function toDeath([queue, reason, count, firstAt, lastAt, exchange, routingKeys, ttlMs]: DeathFields): Death {
+  return { queue, reason, count, firstAt, lastAt, exchange, routingKeys, ttlMs: ttlMs ?? undefined };
+}

@@ -1,0 +1,72 @@
+import type { AmqpError } from "../../errors/amqp-error.js";
+import { OpenTransactions } from "../transactions/open-transactions.js";
+import { refused } from "./refusals.js";
+
+/** To declare or delete a node; to take from a queue or bind to a distributor; to send to a node or bind a queue. */
+export type Action = "configure" | "read" | "write";
+
+/** What a login may do in one virtual host. It is asked anew each time, so a change takes effect at once. */
+export interface Rights {
+  /** `name` is that of a queue or a distributor. */
+  may(action: Action, name: string): boolean;
+  /** Whether its messages may name somebody else as their user. */
+  readonly impersonates: boolean;
+  /** Whether it may list and resolve the prepared transactions of others. */
+  readonly administers: boolean;
+}
+
+export const ALL_RIGHTS: Rights = { may: () => true, impersonates: true, administers: true };
+
+/** Whoever uses a virtual host: one connection of either protocol, one management request, or the application. */
+export class Caller {
+  /** Undefined when anonymous. */
+  readonly user: string | undefined;
+  readonly rights: Rights;
+  /** Tells apart the subscriptions of AMQP 1.0 clients. */
+  readonly containerId: string;
+  readonly transactions = new OpenTransactions();
+  readonly #onLeave = new Set<() => void>();
+  #left = false;
+
+  constructor(user: string | undefined, rights: Rights, containerId = "") {
+    this.user = user;
+    this.rights = rights;
+    this.containerId = containerId;
+  }
+
+  /** Throws unless it has the right. */
+  demand(action: Action, kind: "queue" | "exchange", name: string): void {
+    if (this.rights.may(action, name)) return;
+    throw refused(
+      "unauthorized-access",
+      `${action} access to ${kind} ${JSON.stringify(name)} refused for ${this.#title}`,
+    );
+  }
+
+  /** Why it may not send a message that names this user, if it may not. */
+  objectionToUserId(userId: string | undefined): AmqpError | undefined {
+    if (userId === undefined || userId === this.user || this.rights.impersonates) return undefined;
+    return refused(
+      "unauthorized-access",
+      `the message's user-id is ${JSON.stringify(userId)}, but ${this.#title} sent it`,
+    );
+  }
+
+  /** Has `cleanUp` called when the connection ends. Returns a function that takes that back. */
+  onLeave(cleanUp: () => void): () => void {
+    if (this.#left) cleanUp();
+    else this.#onLeave.add(cleanUp);
+    return () => void this.#onLeave.delete(cleanUp);
+  }
+
+  /** Its connection has ended: its exclusive queues go. */
+  leave(): void {
+    this.#left = true;
+    for (const cleanUp of this.#onLeave) cleanUp();
+    this.#onLeave.clear();
+  }
+
+  get #title(): string {
+    return this.user === undefined ? "an anonymous user" : `user ${JSON.stringify(this.user)}`;
+  }
+}

@@ -1,0 +1,107 @@
+// Where the messages of an AMQP 1.0 sender go.
+import type { Head } from "../held/amqp10-message.js";
+import { Envelope } from "../held/envelope.js";
+import type { HeldMessage } from "../held/held-message.js";
+import { numberIn } from "../plain.js";
+import type { Queue } from "../queue/queue.js";
+import type { Distributor } from "../routing/distributor.js";
+import { type Hint, type Resolved, resolve } from "./addresses.js";
+import type { Caller } from "./caller.js";
+import { refused } from "./refusals.js";
+import { DEFAULT_EXCHANGE, MAX_NAME_BYTES, type VirtualHost } from "./virtual-host.js";
+
+export interface Destination {
+  /** Whether a message that reaches no queue is accepted all the same. */
+  readonly acceptsUnrouted: boolean;
+  /** Throws unless the sender may still send there. */
+  check(): void;
+  envelopeFor(head: Head): Envelope;
+  route(message: HeldMessage): readonly Queue[];
+}
+
+export function destinationAt(host: VirtualHost, caller: Caller, node: Resolved): Destination {
+  if (node.kind === "queue") return new ToQueue(caller, node.queue);
+  return new ToDistributor(host, caller, node.distributor, node.key, node.kind === "topic");
+}
+
+class ToQueue implements Destination {
+  readonly #caller: Caller;
+  readonly #queues: readonly [Queue];
+  readonly #envelope: Envelope;
+  readonly acceptsUnrouted = false;
+
+  constructor(caller: Caller, queue: Queue) {
+    this.#caller = caller;
+    this.#queues = [queue];
+    this.#envelope = new Envelope("", [queue.name]);
+  }
+
+  check(): void {
+    const { name, deleted, creator, definition } = this.#queues[0];
+    if (deleted) throw refused("resource-deleted", `queue ${JSON.stringify(name)} has been deleted`);
+    // Only its creator can have told anybody the name of a dynamic node.
+    if (creator !== undefined && !definition.exclusive) return;
+    // That exchange leads to every queue, and is all that permissions written for RabbitMQ mention.
+    if (!this.#caller.rights.may("write", DEFAULT_EXCHANGE)) this.#caller.demand("write", "queue", name);
+  }
+
+  envelopeFor(): Envelope {
+    return this.#envelope;
+  }
+
+  route(): readonly Queue[] {
+    return this.#queues;
+  }
+}
+
+const utf8 = new TextEncoder();
+
+class ToDistributor implements Destination {
+  readonly #host: VirtualHost;
+  readonly #caller: Caller;
+  readonly #distributor: Distributor;
+  /** With none in the address, a message's subject is its key. */
+  readonly #key: string | undefined;
+  #envelope: Envelope | undefined = undefined;
+  readonly acceptsUnrouted: boolean;
+
+  constructor(host: VirtualHost, caller: Caller, distributor: Distributor, key: string | undefined, isTopic: boolean) {
+    this.#host = host;
+    this.#caller = caller;
+    this.#distributor = distributor;
+    this.#key = key;
+    this.acceptsUnrouted = isTopic;
+  }
+
+  check(): void {
+    if (this.#distributor.creator === undefined) this.#host.distributorToWrite(this.#caller, this.#distributor.name);
+  }
+
+  envelopeFor({ properties }: Head): Envelope {
+    const key = this.#key ?? properties?.subject ?? "";
+    if (this.#envelope?.routingKeys[0] === key) return this.#envelope;
+    if (key.length * 3 > MAX_NAME_BYTES && utf8.encode(key).length > MAX_NAME_BYTES) {
+      throw refused(
+        "invalid-field",
+        `a routing key, or a subject used as one, may have ${MAX_NAME_BYTES} bytes at most`,
+      );
+    }
+    return (this.#envelope = new Envelope(this.#distributor.name, [key]));
+  }
+
+  route(message: HeldMessage): readonly Queue[] {
+    return this.#host.route(message, message.envelope.routingKeys);
+  }
+}
+
+/** The anonymous relay: each message goes where its `to` says, as if a link had been attached there. */
+export function relayed(host: VirtualHost, caller: Caller, { properties, annotations }: Head): Destination {
+  if (properties?.to === undefined) throw refused("invalid-field", 'a message for the anonymous relay needs a "to"');
+  return destinationAt(host, caller, resolve(host, caller, properties.to, jmsHint(annotations["x-opt-jms-dest"])));
+}
+
+/** Queue, topic, temporary queue and temporary topic are 0 to 3. */
+function jmsHint(kind: unknown): Hint {
+  const number = numberIn(kind);
+  return number === undefined ? undefined : number % 2 === 0 ? "queue" : "topic";
+}

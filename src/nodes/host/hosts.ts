@@ -1,0 +1,151 @@
+import { messageOf } from "../../errors/amqp-error.js";
+import type { Scheduler } from "../../link/scheduler.js";
+import { DEFAULT_LIMITS, type Log, type NodeContext, type NodeLimits } from "../context.js";
+import { AMQP_10_FORMAT, Amqp10Message } from "../held/amqp10-message.js";
+import type { Revive } from "../held/held-message.js";
+import { Journal } from "../journal.js";
+import { Pressure } from "../pressure.js";
+import { PageCache } from "../queue/page-cache.js";
+import type { Contents, Store, StoredRecord } from "../store.js";
+import { Timers } from "../timers.js";
+import { HOST_RECORD } from "./definitions.js";
+import { groupBy, recover } from "./recovery.js";
+import { VirtualHost } from "./virtual-host.js";
+
+const DISK_CHECK_MS = 1000;
+const NO_VALUE = Uint8Array.of(0x40);
+
+export interface HostsOptions {
+  readonly scheduler: Scheduler;
+  /** Closed along with the hosts. */
+  readonly store: Store;
+  /** How to read stored messages, by format. That of AMQP 1.0 is built in. */
+  readonly formats?: Readonly<Record<number, Revive>> | undefined;
+  readonly limits?: { readonly [Name in keyof NodeLimits]?: number | undefined } | undefined;
+  readonly newId: () => string;
+  readonly log?: Log | undefined;
+}
+
+/** All of a broker's virtual hosts, over one store. */
+export class Hosts {
+  readonly context: NodeContext;
+  readonly #store: Store;
+  readonly #hosts = new Map<string, VirtualHost>();
+  readonly #found: Map<string, StoredRecord[]>;
+  #diskCheck: Promise<void> | undefined = undefined;
+
+  private constructor(options: HostsOptions, contents: Contents) {
+    this.#store = options.store;
+    this.#found = groupBy(contents.records, ({ kind }) => kind);
+    let nextQueue = contents.nextQueue;
+    const context = (this.context = contextFor(options, () => nextQueue++));
+    for (const { key } of this.records(HOST_RECORD)) this.#hosts.set(key, new VirtualHost(context, key));
+    nextQueue = Math.max(nextQueue, 1 + recover(context, this.#hosts, contents.lanes, (kind) => this.#take(kind)));
+  }
+
+  /** Starts from what the store holds. */
+  static async open(options: HostsOptions): Promise<Hosts> {
+    const hosts = new Hosts(options, await options.store.load());
+    if (options.store.persistent) await hosts.#checkDisk();
+    return hosts;
+  }
+
+  get pressure(): Pressure {
+    return this.context.pressure;
+  }
+
+  get(name: string): VirtualHost | undefined {
+    return this.#hosts.get(name);
+  }
+
+  all(): Iterable<VirtualHost> {
+    return this.#hosts.values();
+  }
+
+  /** Makes the virtual host, unless it exists. */
+  declare(name: string): VirtualHost {
+    let host = this.#hosts.get(name);
+    if (host !== undefined) return host;
+    this.#hosts.set(name, (host = new VirtualHost(this.context, name)));
+    this.putRecord(HOST_RECORD, name, NO_VALUE);
+    return host;
+  }
+
+  /** With its nodes and messages. Its connections must be gone, or they could make more. */
+  delete(name: string): void {
+    this.#hosts.get(name)?.clear();
+    if (this.#hosts.delete(name)) this.deleteRecord(HOST_RECORD, name);
+  }
+
+  /** Those that the store had at the start. */
+  records(kind: string): readonly StoredRecord[] {
+    return this.#found.get(kind) ?? [];
+  }
+
+  putRecord(kind: string, key: string, value: Uint8Array): void {
+    this.context.journal.insist({ kind: "put", record: { kind, key, value } });
+  }
+
+  deleteRecord(kind: string, key: string): void {
+    this.context.journal.insist({ kind: "delete", record: { kind, key } });
+  }
+
+  /** Resolves when every change so far is synced. */
+  stored(): Promise<void> {
+    return this.context.journal.synced();
+  }
+
+  /** Call it before closing the clients, so that their leaving deletes no queue and counts as no failed delivery. */
+  beginClosing(): void {
+    this.context.stopping = true;
+  }
+
+  /** Finishes the commits, and closes the store. */
+  async close(): Promise<void> {
+    this.beginClosing();
+    this.context.timers.close();
+    await this.#diskCheck;
+    await this.context.journal.close();
+  }
+
+  #take(kind: string): readonly StoredRecord[] {
+    const records = this.records(kind);
+    this.#found.delete(kind);
+    return records;
+  }
+
+  async #checkDisk(): Promise<void> {
+    const { pressure, limits, timers, log } = this.context;
+    try {
+      pressure.set("free-space", (await this.#store.freeBytes()) < limits.minFreeDiskBytes);
+    } catch (err) {
+      log("warn", { err }, `the free space on the disk is unknown: ${messageOf(err)}`);
+    }
+    timers.after(DISK_CHECK_MS, () => void (this.#diskCheck = this.#checkDisk()));
+  }
+}
+
+function contextFor(options: HostsOptions, newQueueNumber: () => number): NodeContext {
+  const { scheduler, store, newId, log = () => undefined } = options;
+  const given = Object.entries(options.limits ?? {}).filter(([, value]) => value !== undefined);
+  const limits = { ...DEFAULT_LIMITS, ...Object.fromEntries(given) };
+  const formats: Record<number, Revive> = {
+    ...options.formats,
+    [AMQP_10_FORMAT]: (bytes, envelope) => new Amqp10Message(bytes, envelope),
+  };
+  const timers = new Timers();
+  const pressure = new Pressure(scheduler, log);
+  return {
+    scheduler,
+    timers,
+    journal: new Journal(store, scheduler, timers, pressure, log),
+    cache: new PageCache(scheduler, pressure, limits, store.persistent),
+    pressure,
+    limits,
+    log,
+    stopping: false,
+    newId,
+    newQueueNumber,
+    revive: (format, bytes, envelope) => formats[format]!(bytes, envelope),
+  };
+}

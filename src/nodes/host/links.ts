@@ -1,0 +1,170 @@
+// Joins AMQP 1.0 links, from the wire or from this process, to a virtual host's nodes.
+import type { AmqpError } from "../../errors/amqp-error.js";
+import { type AttachRequest, type LinkTerms, refusal } from "../../link/attach.js";
+import type { Closure } from "../../link/link.js";
+import { task } from "../../link/scheduler.js";
+import type { Source, Target } from "../../message/terminus.js";
+import { FILTER_CAPABILITIES, type FilterSet, compileFilters } from "../filters/filter-set.js";
+import { numberIn } from "../plain.js";
+import { FAILED } from "../queue/handout.js";
+import type { Queue } from "../queue/queue.js";
+import { Coordinator, TRANSACTION_CAPABILITIES } from "../transactions/coordinator.js";
+import { type Resolved, hintIn, resolve } from "./addresses.js";
+import type { Caller } from "./caller.js";
+import { destinationAt, relayed } from "./destinations.js";
+import { type DynamicNode, createDynamic } from "./dynamic.js";
+import { Publisher } from "./publisher.js";
+import { refused } from "./refusals.js";
+import { lookUp, subscribe } from "./subscriptions.js";
+import type { VirtualHost } from "./virtual-host.js";
+
+/** What a broker's open offers. */
+export const HOST_CAPABILITIES: readonly string[] = [
+  "ANONYMOUS-RELAY",
+  "DELAYED_DELIVERY",
+  "SHARED-SUBS",
+  ...FILTER_CAPABILITIES,
+];
+
+const OUTCOMES = ["amqp:accepted:list", "amqp:rejected:list", "amqp:released:list", "amqp:modified:list"];
+
+type SenderRequest = Extract<AttachRequest, { role: "sender" }>;
+type ReceiverRequest = Extract<AttachRequest, { role: "receiver" }>;
+
+export function attach(host: VirtualHost, caller: Caller, request: AttachRequest): void {
+  const answer = async (): Promise<void> => {
+    if (request.role === "receiver") return joinReceiver(host, caller, request);
+    if (request.terms.target?.kind === "coordinator") return joinCoordinator(host, caller, request);
+    return joinSender(host, caller, request, request.terms.target);
+  };
+  const refuse = ({ condition = "amqp:internal-error", description, message }: AmqpError): void => {
+    request.refuse(refusal(condition, description ?? message));
+  };
+  // Links that were closed just before, such as one that this one takes over from, leave their nodes first.
+  host.context.scheduler.defer(task(() => void (request.withdrawn || answer().catch(refuse))));
+}
+
+function mayReject({ source }: LinkTerms): boolean {
+  return !source?.outcomes?.length || source.outcomes.includes("amqp:rejected:list");
+}
+
+function offersFor({ desiredCapabilities }: LinkTerms): string[] {
+  return desiredCapabilities.filter((capability) => HOST_CAPABILITIES.includes(capability));
+}
+
+function joinCoordinator({ context }: VirtualHost, caller: Caller, request: SenderRequest): void {
+  const target = { kind: "coordinator", capabilities: TRANSACTION_CAPABILITIES } as const;
+  request.accept(new Coordinator(context, caller, mayReject(request.terms)), { target });
+}
+
+function nodeAt(host: VirtualHost, caller: Caller, asked: Source | Target): Partial<DynamicNode> & { node: Resolved } {
+  if (asked.dynamic === true) return createDynamic(host, caller, asked);
+  if (asked.address === undefined) throw refused("invalid-field", "a source needs an address, or to be dynamic");
+  return { node: resolve(host, caller, asked.address, hintIn(asked.capabilities)) };
+}
+
+/** Says what kind of node it is, in the client's own word for that if it has one. */
+function capabilitiesOf({ kind }: Resolved, { capabilities = [] }: Source | Target): string[] {
+  const name = kind === "queue" ? "queue" : "topic";
+  return capabilities.includes(`temporary-${name}`) ? [`temporary-${name}`] : [name];
+}
+
+function joinSender(host: VirtualHost, caller: Caller, request: SenderRequest, asked: Target | undefined): void {
+  const { context } = host;
+  const { terms } = request;
+  const common = { caller, mayReject: mayReject(terms) };
+  const offeredCapabilities = offersFor(terms);
+  if (asked === undefined || (asked.address === undefined && asked.dynamic !== true)) {
+    const relay = new Publisher(context, {
+      ...common,
+      destinationFor: (head) => relayed(host, caller, head),
+      onLeft: () => undefined,
+    });
+    return request.accept(relay, { target: { kind: "target" }, offeredCapabilities });
+  }
+  const { node, fields, release } = nodeAt(host, caller, asked);
+  const destination = destinationAt(host, caller, node);
+  destination.check();
+  const onLeft = (): void => {
+    if (node.kind === "queue") node.queue.members.removeFeeder(publisher);
+    else node.distributor.feeders.delete(publisher);
+    release?.();
+  };
+  const publisher = new Publisher(context, { ...common, destinationFor: () => destination, onLeft });
+  (node.kind === "queue" ? node.queue.members : node.distributor).feeders.add(publisher);
+  const target = {
+    kind: "target",
+    address: asked.address,
+    ...fields,
+    capabilities: capabilitiesOf(node, asked),
+  } as const;
+  request.accept(publisher, { target, offeredCapabilities });
+}
+
+/** The queue that a receiver is to be served from, and how. */
+interface Supply {
+  readonly queue: Queue;
+  readonly source: Source;
+  readonly filter?: FilterSet | undefined;
+  readonly browse?: boolean | undefined;
+  readonly isSubscription: boolean;
+  readonly release?: (() => void) | undefined;
+}
+
+function supplyFor(host: VirtualHost, caller: Caller, terms: LinkTerms): Supply {
+  const asked = terms.source;
+  if (asked === undefined) return { ...lookUp(host, caller, terms), isSubscription: true };
+  // Before anything is made, which a bad filter would leave behind.
+  const filter = compileFilters(asked.filter, caller);
+  const { node, fields, release } = nodeAt(host, caller, asked);
+  if (node.kind !== "queue") {
+    const { queue, source } = subscribe(host, caller, terms, node.distributor, node.key);
+    return { queue, source: { ...source, ...fields }, isSubscription: true, release };
+  }
+  const queue = host.queue(caller, node.queue.name);
+  if (queue.creator !== caller || queue.definition.exclusive) caller.demand("read", "queue", queue.name);
+  const browse = asked.distributionMode === "copy" && hintIn(asked.capabilities) !== "topic";
+  const source = {
+    kind: "source",
+    address: asked.address,
+    ...fields,
+    distributionMode: browse ? "copy" : "move",
+    filter: filter.applied,
+    capabilities: capabilitiesOf(node, asked),
+  } as const;
+  return { queue, source, filter, browse, isSubscription: false, release };
+}
+
+async function joinReceiver(host: VirtualHost, caller: Caller, request: ReceiverRequest): Promise<void> {
+  const { terms } = request;
+  const { queue, source, filter, browse, isSubscription, release } = supplyFor(host, caller, terms);
+  if (isSubscription && queue.persistent) {
+    // The answer promises that messages will be kept for it from now on.
+    await host.context.journal.synced();
+    if (queue.consumerCount > 0 && source.capabilities?.includes("shared") !== true) {
+      throw refused("resource-locked", "the subscription has a receiver, and is not shared");
+    }
+  }
+  const onLeft = ({ destroy, error }: Closure): void => {
+    // Closing a link deletes its terminus (section 2.6.6). One that was stolen or failed is closed with an error.
+    if (isSubscription && destroy && error === undefined && queue.consumerCount === 0) host.removeQueue(queue);
+    release?.();
+  };
+  const defaultOutcome = terms.source?.defaultOutcome ?? FAILED;
+  const { priority } = terms.properties ?? {};
+  const consumer = queue.consume({
+    caller,
+    name: terms.name,
+    settled: terms.sndSettleMode === "settled",
+    exclusive: terms.properties?.["linkwire:exclusive"] === true,
+    priority: numberIn(priority ?? terms.properties?.["rabbitmq:priority"]),
+    browse,
+    filter,
+    defaultOutcome,
+    onLeft,
+  });
+  request.accept(consumer, {
+    source: { ...source, defaultOutcome, outcomes: OUTCOMES },
+    offeredCapabilities: offersFor(terms),
+  });
+}

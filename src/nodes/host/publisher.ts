@@ -1,0 +1,166 @@
+import { type AmqpError, messageOf } from "../../errors/amqp-error.js";
+import { Assembly } from "../../link/assembly.js";
+import type { Delivery } from "../../link/delivery.js";
+import type { Closure, Link, ReceivingEnd } from "../../link/link.js";
+import { ACCEPTED, type Outcome, RELEASED, type TransactionalState } from "../../message/delivery-state.js";
+import type { NodeContext } from "../context.js";
+import { Amqp10Message, Head } from "../held/amqp10-message.js";
+import { post } from "../posting.js";
+import type { Feeder } from "../queue/members.js";
+import { unknownTransaction } from "../transactions/errors.js";
+import type { Transaction } from "../transactions/transaction.js";
+import type { Caller } from "./caller.js";
+import type { Destination } from "./destinations.js";
+import { refused, rejection } from "./refusals.js";
+
+/** How many messages a sender may have on the way or waiting for a sync. */
+const WINDOW = 2048;
+
+export interface PublisherOptions {
+  readonly caller: Caller;
+  /** Throws if the message has nowhere that it may go. */
+  readonly destinationFor: (head: Head) => Destination;
+  /** Whether the sender knows the outcome "rejected". */
+  readonly mayReject: boolean;
+  readonly onLeft: () => void;
+}
+
+/** Where an AMQP 1.0 sender's messages enter a virtual host. Each is accepted once its queues have it safe. */
+export class Publisher implements ReceivingEnd, Feeder {
+  readonly #context: NodeContext;
+  readonly #options: PublisherOptions;
+  #link!: Link;
+  #stopWatching: (() => void) | undefined = undefined;
+  #pending = 0;
+  #gathering = false;
+  /** One object for a transaction's accepted messages, so that neighbours share a disposition. */
+  #accepting: { readonly transaction: Transaction; readonly state: TransactionalState } | undefined = undefined;
+  readonly streams = false;
+
+  constructor(context: NodeContext, options: PublisherOptions) {
+    this.#context = context;
+    this.#options = options;
+  }
+
+  onJoin(link: Link): void {
+    this.#link = link;
+    this.#stopWatching = this.#context.pressure.watch(() => this.#grant());
+    this.#grant();
+  }
+
+  hasRoom(): boolean {
+    return !this.#gathering;
+  }
+
+  onDelivery(delivery: Delivery): void {
+    if (delivery.chunks === undefined) this.#take(delivery, delivery.payload);
+    else this.#gather(delivery);
+    this.#grant();
+  }
+
+  onDrained(): void {
+    // A node never drains its senders.
+  }
+
+  onSenderClosed(closure: Closure): void {
+    this.#leave(closure);
+  }
+
+  close(error: AmqpError): void {
+    this.#leave({ error, destroy: true });
+  }
+
+  #leave(closure: Closure): void {
+    if (this.#stopWatching === undefined) return;
+    this.#stopWatching();
+    this.#stopWatching = undefined;
+    this.#link.closeReceiver(closure);
+    this.#options.onLeft();
+  }
+
+  #grant(): void {
+    const link = this.#link;
+    const wanted = this.#context.pressure.reason === undefined ? WINDOW - this.#pending : 0;
+    if (wanted - link.credit >= WINDOW / 4 || (wanted === 0 && link.credit > 0)) link.grant(wanted);
+  }
+
+  #take(delivery: Delivery, payload: Uint8Array): void {
+    const { caller, destinationFor } = this.#options;
+    const { senderState } = delivery;
+    const txnId = senderState?.kind === "transactional-state" ? senderState.txnId : undefined;
+    const transaction = txnId && caller.transactions.find(txnId);
+    try {
+      // Left over from before the link was closed from this side. Taking it could put it ahead of one that was refused.
+      if (this.#stopWatching === undefined) return delivery.settle(RELEASED);
+      if (txnId !== undefined && transaction === undefined) throw unknownTransaction();
+      const head = headOf(delivery.format, payload);
+      const destination = destinationFor(head);
+      destination.check();
+      const message = new Amqp10Message(payload, destination.envelopeFor(head), head);
+      message.origin = caller;
+      const objection = caller.objectionToUserId(message.userId);
+      if (objection !== undefined) throw objection;
+      const queues = destination.route(message);
+      const outcome = queues.length > 0 || destination.acceptsUnrouted ? ACCEPTED : RELEASED;
+      if (transaction === undefined) {
+        this.#pending++;
+        return post(message, queues, { onPosted: (failure) => this.#onPosted(delivery, outcome, failure) });
+      }
+      transaction.post(message, queues);
+      if (transaction.failure !== undefined) throw transaction.failure;
+      delivery.settle(this.#inTransaction(transaction, txnId!, outcome));
+    } catch (thrown) {
+      const error = thrown as AmqpError;
+      transaction?.fail(error);
+      // With no outcome to carry it, only the link's end can tell the sender.
+      if (delivery.settledBySender || !this.#options.mayReject) return this.#refuseByClosing(delivery, error);
+      delivery.settle(transaction ? this.#inTransaction(transaction, txnId, rejection(error)) : rejection(error));
+    }
+  }
+
+  #onPosted(delivery: Delivery, outcome: Outcome, failure: AmqpError | undefined): void {
+    this.#pending--;
+    if (failure === undefined) delivery.settle(outcome);
+    else if (this.#options.mayReject || delivery.settledBySender) delivery.settle(rejection(failure));
+    else this.#refuseByClosing(delivery, failure);
+    this.#grant();
+  }
+
+  #refuseByClosing(delivery: Delivery, error: AmqpError): void {
+    if (delivery.settledBySender) delivery.settle(rejection(error));
+    this.close(error);
+  }
+
+  #inTransaction(transaction: Transaction, txnId: Uint8Array, outcome: Outcome): TransactionalState {
+    if (outcome === ACCEPTED && this.#accepting?.transaction === transaction) return this.#accepting.state;
+    const state = { kind: "transactional-state", txnId, outcome } as const;
+    if (outcome === ACCEPTED) this.#accepting = { transaction, state };
+    return state;
+  }
+
+  /** A handle in this process gives a stream in chunks, and a queue holds only whole messages. */
+  #gather(delivery: Delivery): void {
+    const assembly = new Assembly();
+    const chunks = delivery.chunks!;
+    const onSenderChange = (): void => {
+      while (chunks.heldBytes > 0) assembly.append(delivery.takeChunk()!);
+      if (!chunks.ended && delivery.abandoned === undefined) return;
+      delivery.holder = undefined;
+      this.#gathering = false;
+      this.#link.signal();
+      if (delivery.abandoned === undefined) this.#take(delivery, assembly.bytes());
+    };
+    this.#gathering = true;
+    delivery.holder = { onSenderChange };
+    onSenderChange();
+  }
+}
+
+function headOf(format: number, payload: Uint8Array): Head {
+  if (format !== 0) throw refused("not-implemented", `the message format 0x${format.toString(16)} is not known here`);
+  try {
+    return new Head(payload);
+  } catch (cause) {
+    throw refused("decode-error", messageOf(cause), cause);
+  }
+}

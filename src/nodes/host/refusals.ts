@@ -1,0 +1,26 @@
+import { AmqpError } from "../../errors/amqp-error.js";
+import type { Rejected } from "../../message/delivery-state.js";
+
+/** The standard's conditions (section 2.8.15) with which nodes refuse. Each protocol has its own way to say them. */
+export type Reason =
+  | "not-found"
+  | "unauthorized-access"
+  | "resource-locked"
+  | "resource-deleted"
+  | "resource-limit-exceeded"
+  | "precondition-failed"
+  | "invalid-field"
+  | "not-allowed"
+  | "not-implemented"
+  | "decode-error"
+  | "internal-error";
+
+export function refused(reason: Reason, description: string, cause?: unknown): AmqpError {
+  const details = { condition: `amqp:${reason}`, description, cause };
+  return new AmqpError("request-failed", `The broker refused: ${description}`, details);
+}
+
+/** The outcome that tells a sender this error. */
+export function rejection({ condition = "amqp:internal-error", description, message }: AmqpError): Rejected {
+  return { kind: "rejected", error: { condition, description: description ?? message } };
+}

@@ -1,0 +1,135 @@
+// Receiving from a distributor, by the conventions of the AMQP JMS mapping. A subscription is a queue that is bound to it.
+import type { LinkTerms } from "../../link/attach.js";
+import type { Source } from "../../message/terminus.js";
+import { type FilterSet, compileFilters } from "../filters/filter-set.js";
+import type { Queue } from "../queue/queue.js";
+import type { Distributor } from "../routing/distributor.js";
+import type { Caller } from "./caller.js";
+import type { BindingDefinition, Subscription } from "./definitions.js";
+import { refused } from "./refusals.js";
+import { RESERVED_PREFIX, type VirtualHost } from "./virtual-host.js";
+
+/** A link's subscription, and the source that says what it really is. */
+export interface Subscribed {
+  readonly queue: Queue;
+  readonly source: Source;
+}
+
+/** What follows a "|" in a link's name only tells a connection's links apart. */
+function queueName({ name }: LinkTerms, caller: Caller, durable: boolean, global: boolean): string {
+  const escape = (part: string): string => part.replace(/[%@]/g, encodeURIComponent);
+  const scope = global ? "" : `@${escape(caller.containerId)}`;
+  return `${RESERVED_PREFIX}${durable ? "subscription" : "volatile"}.${escape(name.split("|", 1)[0]!)}${scope}`;
+}
+
+/** Finds or makes the link's subscription. `key` is the one in an address of the form /exchanges/NAME/KEY. */
+export function subscribe(
+  host: VirtualHost,
+  caller: Caller,
+  terms: LinkTerms,
+  distributor: Distributor,
+  key: string | undefined,
+): Subscribed {
+  const asked = terms.source!;
+  const { capabilities = [] } = asked;
+  const durable = (asked.durable ?? "none") !== "none";
+  const shared = capabilities.includes("shared");
+  const global = shared && capabilities.includes("global");
+  if (distributor.name === "") throw refused("unauthorized-access", "the default exchange cannot be received from");
+  if (distributor.creator !== caller) caller.demand("read", "exchange", distributor.name);
+  const filters = compileFilters(asked.filter, caller);
+  const subscription = { topic: distributor.name, key, shared, filter: filters.applied ?? {} };
+  const name = durable || shared ? queueName(terms, caller, durable, global) : host.newName();
+  const definition = { name, durable, exclusive: false, autoDelete: !durable, arguments: {}, honoursPriorities: true };
+  const queue =
+    existing(host, caller, name, subscription, filters) ?? host.addQueue({ ...definition, subscription }, undefined);
+  // Also for one that exists, whose topic may have been deleted and made again.
+  const { key: routingKey, arguments: args } = routeFor(distributor, subscription, filters);
+  try {
+    host.addBinding(
+      { source: distributor.name, destination: name, toQueue: true, key: routingKey, arguments: args },
+      distributor,
+      queue,
+    );
+  } catch (error) {
+    if (queue.isEmpty) host.removeQueue(queue);
+    throw error;
+  }
+  applyFilter(host, queue, caller);
+  return { queue, source: { ...sourceOf(queue, global), address: asked.address } };
+}
+
+/** For an attach with no source, which asks for the durable subscription of that name, mostly in order to delete it. */
+export function lookUp(host: VirtualHost, caller: Caller, terms: LinkTerms): Subscribed {
+  const global = terms.desiredCapabilities.includes("global") || /\|global\d*$/.test(terms.name);
+  const queue = host.queues.get(queueName(terms, caller, true, global));
+  if (queue === undefined) throw refused("not-found", `there is no subscription ${JSON.stringify(terms.name)}`);
+  caller.demand("read", "exchange", queue.definition.subscription!.topic);
+  if (queue.consumerCount > 0) throw inUse();
+  return { queue, source: sourceOf(queue, global) };
+}
+
+/** Has the queue test what its binding does not. No-local is about `subscriber`'s connection. */
+export function applyFilter(host: VirtualHost, queue: Queue, subscriber: Caller | undefined): void {
+  const subscription = queue.definition.subscription!;
+  const distributor = host.distributors.get(subscription.topic);
+  const filters = compileFilters(subscription.filter, subscriber);
+  queue.filter =
+    distributor && routeFor(distributor, subscription, filters).whole ? filters.binding.rest : filters.matches;
+}
+
+/** As JMS demands, one that is asked for with another topic or filter is replaced, unless it is in use. */
+function existing(
+  host: VirtualHost,
+  caller: Caller,
+  name: string,
+  asked: Subscription,
+  filters: FilterSet,
+): Queue | undefined {
+  const queue = host.queues.get(name);
+  if (queue === undefined) return undefined;
+  const { topic, key, shared, filter } = queue.definition.subscription!;
+  const alike =
+    topic === asked.topic && key === asked.key && compileFilters(filter, undefined).signature === filters.signature;
+  if (queue.consumerCount > 0 && !(alike && shared && asked.shared)) throw inUse();
+  if (alike) return queue;
+  caller.demand("read", "exchange", topic);
+  host.removeQueue(queue);
+  return undefined;
+}
+
+/** The binding that stands for a subscription, and whether it does all that the subscription's binding filters ask. */
+function routeFor(
+  { definition: { type } }: Distributor,
+  { key }: Subscription,
+  { binding }: FilterSet,
+): Pick<BindingDefinition, "key" | "arguments"> & { readonly whole: boolean } {
+  const { key: exact, pattern, arguments: headers } = binding;
+  const given = [exact, pattern, headers].filter((filter) => filter !== undefined).length;
+  const indexed = key === undefined ? { direct: exact, topic: pattern, headers, fanout: undefined }[type] : undefined;
+  return {
+    key: key ?? (typeof indexed === "string" ? indexed : type === "topic" ? "#" : ""),
+    arguments: typeof indexed === "object" ? Object.fromEntries(indexed) : {},
+    whole: given === (indexed === undefined ? 0 : 1),
+  };
+}
+
+function sourceOf({ definition }: Queue, global: boolean): Source {
+  const { topic, shared, filter } = definition.subscription!;
+  return {
+    kind: "source",
+    address: topic,
+    durable: definition.durable ? "unsettled-state" : "none",
+    expiryPolicy: definition.durable ? "never" : "link-detach",
+    distributionMode: "copy",
+    filter: Object.keys(filter).length > 0 ? filter : undefined,
+    capabilities: ["topic", ...(shared ? ["shared"] : []), ...(global ? ["global"] : [])],
+  };
+}
+
+function inUse(): Error {
+  return refused(
+    "resource-locked",
+    "the subscription has a receiver, and is not shared or has another topic or filter",
+  );
+}

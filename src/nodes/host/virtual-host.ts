@@ -1,0 +1,185 @@
+import type { Queue } from "../queue/queue.js";
+import { differenceOf, parseSettings } from "../queue/settings.js";
+import { Distributor } from "../routing/distributor.js";
+import type { Caller } from "./caller.js";
+import { type BindingDefinition, type DistributorDefinition, type QueueDefinition, identityOf } from "./definitions.js";
+import { Graph } from "./graph.js";
+import { refused } from "./refusals.js";
+
+/** Only the broker makes nodes whose names start with this. */
+export const RESERVED_PREFIX = "amq.";
+/** What permissions call the distributor that has no name. */
+export const DEFAULT_EXCHANGE = "amq.default";
+/** The most that 0-9-1 can name. */
+export const MAX_NAME_BYTES = 255;
+
+const utf8 = new TextEncoder();
+
+type NodeKind = "queue" | "exchange";
+
+/**
+ * A namespace of queues and distributors, as callers may use it. Each call checks the caller's rights, takes effect at
+ * once or throws, and is durable when the journal has synced.
+ */
+export class VirtualHost extends Graph {
+  /** Makes the queue, or checks that the one there is the same. With an empty name, the broker chooses one. */
+  declareQueue(caller: Caller, asked: QueueDefinition): Queue {
+    const definition = asked.name === "" ? { ...asked, name: this.newName() } : asked;
+    const { name } = definition;
+    caller.demand("configure", "queue", name);
+    const settings = parseSettings(definition.arguments);
+    if (!this.queues.has(name)) {
+      if (asked.name !== "") checkName("queue", name);
+      if (settings.deadLetterExchange !== undefined) {
+        caller.demand("read", "queue", name);
+        caller.demand("write", "exchange", settings.deadLetterExchange || DEFAULT_EXCHANGE);
+      }
+      return this.addQueue(definition, caller);
+    }
+    const queue = this.queue(caller, name);
+    if (definition.exclusive !== queue.definition.exclusive) throw locked(name);
+    const flags = definition.exclusive ? (["autoDelete"] as const) : (["durable", "autoDelete"] as const);
+    const difference = flags.find((flag) => definition[flag] !== queue.definition[flag]);
+    refuseIfDifferent("queue", name, difference ?? differenceOf(settings, parseSettings(queue.definition.arguments)));
+    queue.members.touch();
+    return queue;
+  }
+
+  /** Throws if there is none, or if it is another connection's exclusive queue. Checks no rights. */
+  queue(caller: Caller, name: string): Queue {
+    const queue = this.queues.get(name);
+    if (queue === undefined) throw this.missing("queue", name);
+    if (queue.definition.exclusive && queue.creator !== caller) throw locked(name);
+    return queue;
+  }
+
+  /** Says how many messages were ready. There need be no such queue. */
+  deleteQueue(caller: Caller, name: string, { ifUnused = false, ifEmpty = false } = {}): number {
+    caller.demand("configure", "queue", name);
+    if (!this.queues.has(name)) return 0;
+    const queue = this.queue(caller, name);
+    const { messageCount, consumerCount } = queue;
+    if (ifUnused && consumerCount > 0) throw refused("precondition-failed", `${title("queue", name)} is in use`);
+    if (ifEmpty && messageCount > 0) throw refused("precondition-failed", `${title("queue", name)} is not empty`);
+    this.removeQueue(queue);
+    return messageCount;
+  }
+
+  purgeQueue(caller: Caller, name: string): Promise<number> {
+    caller.demand("read", "queue", name);
+    return this.queue(caller, name).purge();
+  }
+
+  /** Makes the distributor, or checks that the one there is the same. */
+  declareDistributor(caller: Caller, definition: DistributorDefinition): Distributor {
+    const { name } = definition;
+    const asked = new Distributor(definition, false);
+    refuseDefault(name);
+    caller.demand("configure", "exchange", name);
+    const existing = this.distributors.get(name);
+    if (existing === undefined) {
+      checkName("exchange", name);
+      if (asked.alternate !== undefined) {
+        caller.demand("read", "exchange", name);
+        caller.demand("write", "exchange", asked.alternate || DEFAULT_EXCHANGE);
+      }
+      return this.addDistributor(definition);
+    }
+    const fields = ["type", "durable", "autoDelete", "internal"] as const;
+    const difference = fields.find((field) => definition[field] !== existing.definition[field]);
+    refuseIfDifferent(
+      "exchange",
+      name,
+      difference ?? (asked.alternate === existing.alternate ? undefined : "alternate-exchange"),
+    );
+    return existing;
+  }
+
+  /** Throws if there is none. Checks no rights. */
+  distributor(name: string): Distributor {
+    const distributor = this.distributors.get(name);
+    if (distributor === undefined) throw this.missing("exchange", name);
+    return distributor;
+  }
+
+  /** The distributor, if the caller may send to it. */
+  distributorToWrite(caller: Caller, name: string): Distributor {
+    caller.demand("write", "exchange", name || DEFAULT_EXCHANGE);
+    const distributor = this.distributor(name);
+    if (!distributor.definition.internal) return distributor;
+    throw refused("unauthorized-access", `${title("exchange", name)} is internal, and takes no messages from clients`);
+  }
+
+  /** There need be no such distributor. */
+  deleteDistributor(caller: Caller, name: string, { ifUnused = false } = {}): void {
+    refuseDefault(name);
+    caller.demand("configure", "exchange", name);
+    if (name.startsWith(RESERVED_PREFIX)) throw reserved("exchange", name);
+    const distributor = this.distributors.get(name);
+    if (distributor === undefined) return;
+    if (ifUnused && distributor.outgoing.size > 0)
+      throw refused("precondition-failed", `${title("exchange", name)} is in use`);
+    this.removeDistributor(distributor);
+  }
+
+  bind(caller: Caller, binding: BindingDefinition): void {
+    this.#checkBinding(caller, binding);
+    const { source, destination, toQueue } = binding;
+    const distributor = this.distributor(source);
+    this.addBinding(binding, distributor, toQueue ? this.queue(caller, destination) : this.distributor(destination));
+  }
+
+  /** There need be no such binding. */
+  unbind(caller: Caller, binding: BindingDefinition): void {
+    this.#checkBinding(caller, binding);
+    if (binding.toQueue && this.queues.has(binding.destination)) this.queue(caller, binding.destination);
+    const existing = this.distributors.get(binding.source)?.outgoing.get(identityOf(binding));
+    if (existing !== undefined) this.removeBindings([existing]);
+  }
+
+  /** A name that no client could have chosen, or can guess. */
+  newName(): string {
+    return `${RESERVED_PREFIX}gen-${this.context.newId()}`;
+  }
+
+  #checkBinding(caller: Caller, { source, destination, toQueue }: BindingDefinition): void {
+    refuseDefault(source);
+    if (!toQueue) refuseDefault(destination);
+    caller.demand("write", toQueue ? "queue" : "exchange", destination);
+    caller.demand("read", "exchange", source);
+  }
+
+  missing(kind: NodeKind, name: string): Error {
+    return refused("not-found", `no ${title(kind, name)} in virtual host ${JSON.stringify(this.name)}`);
+  }
+}
+
+function title(kind: NodeKind, name: string): string {
+  return `${kind} ${JSON.stringify(name)}`;
+}
+
+function checkName(kind: NodeKind, name: string): void {
+  if (name.startsWith(RESERVED_PREFIX)) throw reserved(kind, name);
+  if (utf8.encode(name).length <= MAX_NAME_BYTES) return;
+  throw refused("invalid-field", `the name of a queue or an exchange may have ${MAX_NAME_BYTES} bytes at most`);
+}
+
+function reserved(kind: NodeKind, name: string): Error {
+  return refused(
+    "unauthorized-access",
+    `${title(kind, name)}: names that start with "${RESERVED_PREFIX}" are the broker's`,
+  );
+}
+
+function locked(name: string): Error {
+  return refused("resource-locked", `${title("queue", name)} is another connection's, or differs in being exclusive`);
+}
+
+function refuseDefault(name: string): void {
+  if (name === "") throw refused("unauthorized-access", "the default exchange cannot be declared, deleted or bound");
+}
+
+function refuseIfDifferent(kind: NodeKind, name: string, difference: string | undefined): void {
+  if (difference === undefined) return;
+  throw refused("precondition-failed", `${title(kind, name)} exists with another value of ${difference}`);
+}

@@ -1,0 +1,46 @@
+import type { Scheduler, Task } from "../link/scheduler.js";
+import type { Log } from "./context.js";
+
+const CAUSES = {
+  "held-bytes": { reason: "memory", text: "the messages in memory have reached their limit" },
+  "free-space": { reason: "disk", text: "the disk is nearly full" },
+  "failed-write": { reason: "disk", text: "the store cannot be written" },
+} as const;
+
+type Cause = keyof typeof CAUSES;
+
+/** Whether publishers have to wait. Consumers never do, because they are what ends it. */
+export class Pressure implements Task {
+  readonly #scheduler: Scheduler;
+  readonly #log: Log;
+  readonly #causes = new Set<Cause>();
+  readonly #watchers = new Set<() => void>();
+  reason: "memory" | "disk" | undefined = undefined;
+  scheduled = false;
+
+  constructor(scheduler: Scheduler, log: Log) {
+    this.#scheduler = scheduler;
+    this.#log = log;
+  }
+
+  set(cause: Cause, holds: boolean): void {
+    if (holds === this.#causes.has(cause)) return;
+    if (holds) this.#causes.add(cause);
+    else this.#causes.delete(cause);
+    const [first] = this.#causes;
+    this.reason = first && CAUSES[first].reason;
+    if (holds) this.#log("warn", {}, `publishers are held back: ${CAUSES[cause].text}`);
+    else if (first === undefined) this.#log("info", {}, "publishers may go on");
+    this.#scheduler.defer(this);
+  }
+
+  /** Calls `watcher` after `reason` may have changed. Returns a function that stops that. */
+  watch(watcher: () => void): () => void {
+    this.#watchers.add(watcher);
+    return () => void this.#watchers.delete(watcher);
+  }
+
+  run(): void {
+    for (const watcher of this.#watchers) watcher();
+  }
+}

@@ -1,0 +1,132 @@
+import { type AmqpError, amend } from "../../errors/amqp-error.js";
+import type { HeldMessage } from "../held/held-message.js";
+import { refused } from "../host/refusals.js";
+import { SCHEDULED_LANE } from "../store.js";
+import { Work } from "../work.js";
+import type { Backlog } from "./backlog.js";
+import { addDeadLetter } from "./dead-letters.js";
+import { Duplicates, MAX_ID_LENGTH, idOf } from "./duplicates.js";
+import { Entry } from "./entry.js";
+import type { Queue } from "./queue.js";
+
+/** The expiry time of a message that may wait for no time at all, until it has been committed. */
+export const ON_ARRIVAL = 1;
+/** JMS has ten levels, and AMQP 1.0 starts in the middle of them. */
+const JMS_PRIORITIES = { highest: 9, usual: 4 };
+
+/** Decides whether a queue takes a message, and gives it its place: lane, position and expiry time. */
+export class Admission {
+  readonly #queue: Queue;
+  readonly #backlog: Backlog;
+  #turnedAway: HeldMessage | undefined = undefined;
+  readonly duplicates: Duplicates | undefined;
+  lastPosition = 0;
+
+  constructor(queue: Queue, backlog: Backlog) {
+    this.#queue = queue;
+    this.#backlog = backlog;
+    const { deduplicationWindowMs: windowMs, deduplicationSize: size } = queue.settings;
+    this.duplicates = windowMs ? new Duplicates(queue.context.journal, queue.number, windowMs, size) : undefined;
+  }
+
+  /** Adds the message to the work, unless it is a duplicate, or returns why the queue refuses it. */
+  admit(message: HeldMessage, work: Work): AmqpError | undefined {
+    const id = this.#watchedId(message);
+    if (id !== undefined && id.length > MAX_ID_LENGTH) {
+      return refused(
+        "invalid-field",
+        `queue ${JSON.stringify(this.#queue.name)} remembers ids, and this one is too long`,
+      );
+    }
+    // The first one may still be on its way to the store, and this one is safe only if that is.
+    if (id !== undefined && this.duplicates!.has(id)) return void work.followStore();
+    const refusal = this.#refusalOf(message);
+    if (refusal !== undefined) return refusal;
+    work.include(message.dueAt !== 0 && message.dueAt > Date.now() ? this.#placeLater(message) : this.place(message));
+    const sighting = id === undefined ? undefined : this.duplicates!.note(id, this.#keeps(message));
+    if (sighting !== undefined) work.change(sighting);
+    return undefined;
+  }
+
+  /** At the end of its lane, pending. */
+  place(message: HeldMessage): Entry {
+    const queue = this.#queue;
+    const entry = new Entry(queue, this.#laneOf(message), ++this.lastPosition, message, this.#expiryOf(message));
+    if (this.#keeps(message)) entry.stored = queue.usesStore = true;
+    if (!queue.hasWaitingConsumer) message.ownBytes();
+    this.#backlog.append(entry);
+    return entry;
+  }
+
+  /** The entry's work has failed. */
+  forget({ message }: Entry): void {
+    const id = this.#watchedId(message!);
+    if (id !== undefined) this.duplicates!.forget(id);
+  }
+
+  /** Whether `count` messages of `bytes` in all are more than the queue may hold. */
+  exceeds(count: number, bytes: number): boolean {
+    const { maxLength, maxBytes } = this.#queue.settings;
+    return (maxLength !== undefined && count > maxLength) || (maxBytes !== undefined && bytes > maxBytes);
+  }
+
+  /** For a publisher's message, outside a transaction, that has just been offered. */
+  deadLetterIfTurnedAway(message: HeldMessage): void {
+    const turnedAway = this.#turnedAway === message;
+    this.#turnedAway = undefined;
+    if (!turnedAway) return;
+    const work = new Work(this.#queue.context);
+    addDeadLetter(work, this.#queue, message, "maxlen");
+    // The publisher is told that it was refused, whatever becomes of the copy.
+    work.submit({ onPosted: () => undefined });
+  }
+
+  #refusalOf(message: HeldMessage): AmqpError | undefined {
+    const queue = this.#queue;
+    const { overflow } = queue.settings;
+    if (overflow === undefined || overflow === "drop-head" || !this.#isFullFor(message)) return undefined;
+    // What waiting consumers can take does not count.
+    queue.dispatch();
+    if (!this.#isFullFor(message)) return undefined;
+    if (overflow === "reject-publish-dlx") this.#turnedAway = message;
+    return amend(refused("resource-limit-exceeded", `queue ${JSON.stringify(queue.name)} is full`), {
+      retryable: true,
+    });
+  }
+
+  #isFullFor({ size }: HeldMessage): boolean {
+    const { pending, pendingBytes, readyBytes } = this.#backlog;
+    const { messageCount, scheduledCount } = this.#queue;
+    return this.exceeds(messageCount + scheduledCount + pending + 1, readyBytes + pendingBytes + size);
+  }
+
+  /** A dead letter has been here before, if it comes back to be tried again. */
+  #watchedId(message: HeldMessage): string | undefined {
+    return this.duplicates === undefined || message.envelope.deaths.length > 0 ? undefined : idOf(message);
+  }
+
+  #keeps({ durable }: HeldMessage): boolean {
+    return durable && this.#queue.persistent;
+  }
+
+  #placeLater(message: HeldMessage): Entry {
+    const entry = new Entry(this.#queue, SCHEDULED_LANE, ++this.lastPosition, message, 0);
+    entry.dueAt = message.dueAt;
+    entry.stored = this.#queue.usesStore = true;
+    message.ownBytes();
+    return entry;
+  }
+
+  #laneOf({ priority }: HeldMessage): number {
+    const { settings, definition } = this.#queue;
+    if (settings.maxPriority !== undefined) return Math.min(priority ?? 0, settings.maxPriority);
+    return definition.honoursPriorities ? Math.min(priority ?? JMS_PRIORITIES.usual, JMS_PRIORITIES.highest) : 0;
+  }
+
+  #expiryOf({ ttlMs, expiresAt }: HeldMessage): number {
+    const { messageTtlMs } = this.#queue.settings;
+    if (ttlMs === undefined && messageTtlMs === undefined) return expiresAt;
+    const lifeMs = Math.min(ttlMs ?? Infinity, messageTtlMs ?? Infinity);
+    return lifeMs === 0 ? ON_ARRIVAL : Math.min(Date.now() + lifeMs, expiresAt || Number.MAX_SAFE_INTEGER);
+  }
+}

@@ -1,0 +1,33 @@
+import { type Death, type DeathReason, Envelope } from "../held/envelope.js";
+import type { HeldMessage } from "../held/held-message.js";
+import type { Work } from "../work.js";
+import type { Queue } from "./queue.js";
+
+/** Adds to the work whatever a queue's dead-letter exchange does with a message that the queue gives up. */
+export function addDeadLetter(work: Work, queue: Queue, message: HeldMessage, reason: DeathReason): void {
+  const { deadLetterExchange: exchange, deadLetterRoutingKey: key } = queue.settings;
+  if (exchange === undefined) return;
+  const { envelope } = message;
+  const deaths = withDeath(message, queue.name, reason);
+  const keys = key === undefined ? envelope.routingKeys : [key];
+  const letter = message.withEnvelope(new Envelope(exchange, keys, deaths, envelope.annotations));
+  const queues = queue.home.route(letter, keys).filter(({ name }) => !wouldCircle(deaths, name));
+  if (work.add(letter, queues) !== undefined || queues.length === 0) queue.onDeadLetterLost(exchange);
+}
+
+function withDeath({ envelope, ttlMs }: HeldMessage, queue: string, reason: DeathReason): Death[] {
+  const { exchange, routingKeys, deaths } = envelope;
+  const now = Date.now();
+  const earlier = deaths.find((death) => death.queue === queue && death.reason === reason);
+  const death = earlier ?? { queue, reason, count: 0, firstAt: now, exchange, routingKeys, ttlMs };
+  return [{ ...death, count: death.count + 1, lastAt: now }, ...deaths.filter((other) => other !== earlier)];
+}
+
+/** A message that comes back to a queue with no receiver having had a say since would go round for ever. */
+function wouldCircle(deaths: readonly Death[], queue: string): boolean {
+  for (const death of deaths) {
+    if (death.reason === "rejected" || death.reason === "delivery_limit") return false;
+    if (death.queue === queue) return true;
+  }
+  return false;
+}

@@ -1,0 +1,89 @@
+import { keyIdentity } from "../../codec/map-keys.js";
+import { decode, encode } from "../../codec/standalone.js";
+import { Deque } from "../../link/deque.js";
+import type { HeldMessage } from "../held/held-message.js";
+import type { Journal } from "../journal.js";
+import type { Change, StoredRecord } from "../store.js";
+
+export const SEEN_RECORD = "seen";
+const DEFAULT_SIZE = 100_000;
+/** Longer ids would let a sender fill the memory with what the queue remembers. */
+export const MAX_ID_LENGTH = 512;
+
+interface Sighting {
+  readonly id: string;
+  readonly at: number;
+  readonly stored: boolean;
+}
+
+/** Text that two messages share only if their ids have the same type and value. */
+export function idOf(message: HeldMessage): string | undefined {
+  const id = message.field("messageId");
+  return id === undefined ? undefined : keyIdentity(id);
+}
+
+/** The queue that a record of a sighting belongs to. */
+export function queueOfSighting({ key }: StoredRecord): number {
+  return parseInt(key, 10);
+}
+
+/** The ids that a queue has taken within its window. */
+export class Duplicates {
+  readonly #journal: Journal;
+  readonly #prefix: string;
+  readonly #windowMs: number;
+  readonly #size: number;
+  readonly #seen = new Map<string, Sighting>();
+  readonly #oldestFirst = new Deque<Sighting>();
+
+  constructor(journal: Journal, queue: number, windowMs: number, size = DEFAULT_SIZE) {
+    this.#journal = journal;
+    this.#prefix = `${queue}/`;
+    this.#windowMs = windowMs;
+    this.#size = size;
+  }
+
+  recover(records: readonly StoredRecord[]): void {
+    const sightings = records.map(({ key, value }) => {
+      return { id: key.slice(this.#prefix.length), at: decode(value) as number, stored: true };
+    });
+    for (const sighting of sightings.sort((one, other) => one.at - other.at)) this.#add(sighting);
+  }
+
+  has(id: string): boolean {
+    const since = Date.now() - this.#windowMs;
+    const order = this.#oldestFirst;
+    while (order.length > this.#size || (order.first !== undefined && order.first.at <= since)) this.#dropOldest();
+    return this.#seen.has(id);
+  }
+
+  /** Returns the change to commit along with the message, if that is stored. */
+  note(id: string, stored: boolean): Change | undefined {
+    const at = Date.now();
+    this.#add({ id, at, stored });
+    if (!stored) return undefined;
+    return { kind: "put", record: { kind: SEEN_RECORD, key: this.#prefix + id, value: encode(at) } };
+  }
+
+  /** Its message was not taken after all, so the sender may try again. */
+  forget(id: string): void {
+    this.#seen.delete(id);
+  }
+
+  clear(): void {
+    while (this.#oldestFirst.length > 0) this.#dropOldest();
+  }
+
+  #add(sighting: Sighting): void {
+    this.#seen.set(sighting.id, sighting);
+    this.#oldestFirst.push(sighting);
+  }
+
+  #dropOldest(): void {
+    const sighting = this.#oldestFirst.shift()!;
+    const { id, stored } = sighting;
+    if (this.#seen.get(id) !== sighting) return;
+    this.#seen.delete(id);
+    if (stored) this.#journal.insist({ kind: "delete", record: { kind: SEEN_RECORD, key: this.#prefix + id } });
+  }
+}

@@ -1,0 +1,106 @@
+import { Delivery, NO_PAYLOAD, isTerminal } from "../../link/delivery.js";
+import { type Modified, type Outcome, RELEASED, type TransactionalState } from "../../message/delivery-state.js";
+import type { NodeContext } from "../context.js";
+import type { HeldMessage } from "../held/held-message.js";
+import { unknownTransaction } from "../transactions/errors.js";
+import type { Consumer } from "./consumer.js";
+import type { Entry } from "./entry.js";
+import type { Group } from "./groups.js";
+
+export const FAILED: Modified = { kind: "modified", deliveryFailed: true };
+const UNDELIVERABLE: Modified = { kind: "modified", undeliverableHere: true };
+
+/** A queue's message while a receiver has it. Its outcome, whenever that comes, decides what becomes of the entry. */
+export class Handout extends Delivery {
+  readonly #context: NodeContext;
+  readonly #group: Group | undefined;
+  readonly consumer: Consumer;
+  readonly entry: Entry;
+  readonly message: HeldMessage;
+  readonly redelivered: boolean;
+  readonly deliveryCount: number;
+  #stage: "out" | "in-transaction" | "decided" = "out";
+
+  constructor(context: NodeContext, consumer: Consumer, entry: Entry, group: Group | undefined) {
+    const { native, settled } = consumer.options;
+    const message = entry.message!;
+    super(
+      context.scheduler,
+      native ? NO_PAYLOAD : message.toPayload(entry),
+      settled ? "at-most-once" : "at-least-once",
+    );
+    this.#context = context;
+    this.#group = group;
+    this.consumer = consumer;
+    this.entry = entry;
+    this.message = message;
+    this.redelivered = entry.redelivered;
+    this.deliveryCount = entry.deliveryCount;
+  }
+
+  override run(): void {
+    if (this.#stage !== "out") return;
+    const { state } = this;
+    if (isTerminal(state)) this.#decide(state!.kind === "declared" ? FAILED : (state as Outcome));
+    else if (state?.kind === "transactional-state" && state.outcome !== undefined) this.#joinTransaction(state);
+    else if (this.settledByReceiver) this.#decide(this.#defaultOutcome());
+  }
+
+  onReceiverLeft(): void {
+    this.settledByReceiver = true;
+    this.run();
+  }
+
+  /** Gives its outcome over to a transaction. Returns false if it has one already. */
+  enlist(): boolean {
+    if (this.#stage !== "out") return false;
+    this.#stage = "in-transaction";
+    return true;
+  }
+
+  /** The commit has already removed the entry if the outcome was to accept or reject it. */
+  onCommitted(outcome: Outcome): void {
+    this.state = outcome;
+    this.#decide(outcome);
+  }
+
+  /** The receiver still has it, unless it has settled it or left (section 4.4.4.2). */
+  onRolledBack(): void {
+    this.#stage = "out";
+    if (this.state?.kind === "transactional-state") this.state = undefined;
+    this.run();
+  }
+
+  #joinTransaction({ txnId, outcome }: TransactionalState): void {
+    const transaction = this.consumer.options.caller.transactions.find(txnId);
+    if (transaction !== undefined) return transaction.retire(this, outcome!);
+    this.onRolledBack();
+    this.consumer.close(unknownTransaction());
+  }
+
+  #defaultOutcome(): Outcome {
+    if (this.failure?.code === "message-too-large") return UNDELIVERABLE;
+    return this.exposed && !this.#context.stopping ? (this.consumer.options.defaultOutcome ?? FAILED) : RELEASED;
+  }
+
+  #decide(outcome: Outcome): void {
+    this.#stage = "decided";
+    const { consumer, entry } = this;
+    if (consumer.options.browse === true) return this.confirm();
+    const { stored } = entry;
+    consumer.unsettled--;
+    if (this.#group !== undefined) this.#group.busy--;
+    consumer.queue.applyOutcome(consumer, entry, outcome, this.exposed || this.state !== undefined);
+    if (this.settledByReceiver) return;
+    // A receiver that settles second takes our settlement as proof that the message will not come again.
+    if (stored) this.#confirmOnceStored();
+    else this.confirm();
+  }
+
+  #confirmOnceStored(): void {
+    const { journal } = this.#context;
+    journal.after({
+      onCommit: (failure) => (failure ? journal.whenWritable(() => this.#confirmOnceStored()) : this.confirm()),
+    });
+  }
+}

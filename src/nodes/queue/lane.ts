@@ -1,0 +1,85 @@
+import type { NodeContext } from "../context.js";
+import type { LaneSummary } from "../store.js";
+import type { Entry } from "./entry.js";
+import { PAGE_BYTES, PAGE_ENTRIES, Page, bisect } from "./page.js";
+import type { Pager } from "./pager.js";
+
+/** A queue's entries of one priority, in order. */
+export class Lane {
+  readonly #context: NodeContext;
+  readonly priority: number;
+  readonly pager: Pager;
+  /** By position. One with no live entry is dropped. */
+  readonly #pages: Page[] = [];
+  /** How many entries can be delivered, in memory or not. */
+  ready = 0;
+
+  constructor(context: NodeContext, pager: Pager, priority: number) {
+    this.#context = context;
+    this.pager = pager;
+    this.priority = priority;
+  }
+
+  recover({ count, lastPosition }: LaneSummary): void {
+    this.#pages.push(Page.inStore(this, 1, lastPosition, count));
+    this.ready = count;
+  }
+
+  append(entry: Entry): void {
+    const { cache } = this.#context;
+    const pages = this.#pages;
+    let page = pages.length > 0 ? pages[pages.length - 1]! : undefined;
+    if (page === undefined || page.sealed) {
+      pages.push((page = new Page(this, entry.position, entry.position)));
+      cache.pages.add(page);
+    }
+    entry.page = page;
+    page.last = entry.position;
+    page.live++;
+    page.bytes += entry.message!.bytes.length;
+    page.sealed = page.entries.push(entry) >= PAGE_ENTRIES || page.bytes >= PAGE_BYTES;
+    cache.hold(entry.message!);
+  }
+
+  remove(entry: Entry): void {
+    const page = entry.page!;
+    this.#context.cache.letGo(entry.message!);
+    entry.message = undefined;
+    entry.state = "gone";
+    if (--page.live === 0) this.drop(page);
+  }
+
+  /** The first page that reaches this position. */
+  pageFrom(position: number): Page | undefined {
+    const index = this.#indexFrom(position);
+    return index < this.#pages.length ? this.#pages[index] : undefined;
+  }
+
+  /** Puts in a page that has been cut from the end of its neighbour. */
+  insert(page: Page): void {
+    this.#pages.splice(this.#indexFrom(page.first), 0, page);
+  }
+
+  drop(page: Page): void {
+    const pages = this.#pages;
+    if (pages[0] === page) pages.shift();
+    else pages.splice(this.#indexFrom(page.last), 1);
+    page.version++;
+    this.#context.cache.pages.delete(page);
+  }
+
+  /** Lets go of everything, for a queue that is deleted. */
+  clear(): void {
+    const { cache } = this.#context;
+    for (const page of this.#pages.splice(0)) {
+      for (const { message } of page.entries) if (message !== undefined) cache.letGo(message);
+      cache.pages.delete(page);
+      page.version++;
+    }
+    this.ready = 0;
+  }
+
+  #indexFrom(position: number): number {
+    return bisect(this.#pages, (page) => page.last < position);
+  }
+}

@@ -1,0 +1,74 @@
+import { Chain } from "../../link/chain.js";
+import type { Scheduler, Task } from "../../link/scheduler.js";
+import type { NodeLimits } from "../context.js";
+import type { HeldMessage } from "../held/held-message.js";
+import type { Pressure } from "../pressure.js";
+import type { Page } from "./page.js";
+
+/** What the objects of a held message, and of each place that it has, cost beyond its bytes. */
+const MESSAGE_OVERHEAD_BYTES = 300;
+const HOLDER_OVERHEAD_BYTES = 160;
+
+export function weightOf({ bytes }: HeldMessage): number {
+  return bytes.length + MESSAGE_OVERHEAD_BYTES + HOLDER_OVERHEAD_BYTES;
+}
+
+/** Counts what all queues hold in memory. Past one limit it sends pages to the store; past another, publishers wait. */
+export class PageCache implements Task {
+  readonly #scheduler: Scheduler;
+  readonly #pressure: Pressure;
+  readonly #cacheBytes: number;
+  readonly #maxHeldBytes: number;
+  /** What cannot leave memory may itself exceed the limit, so the next sweep waits for this much more. */
+  readonly #stepBytes: number;
+  /** Those with entries in memory. */
+  readonly pages = new Chain<Page>();
+  #sweepAt: number;
+  #pressing = false;
+  #clock = 0;
+  heldBytes = 0;
+  scheduled = false;
+
+  constructor(scheduler: Scheduler, pressure: Pressure, limits: NodeLimits, persistent: boolean) {
+    this.#scheduler = scheduler;
+    this.#pressure = pressure;
+    this.#maxHeldBytes = limits.maxHeldBytes;
+    this.#sweepAt = this.#cacheBytes = persistent ? Math.min(limits.cacheBytes, limits.maxHeldBytes / 2) : Infinity;
+    this.#stepBytes = this.#cacheBytes / 4;
+  }
+
+  hold(message: HeldMessage): void {
+    this.add(message.holders++ === 0 ? weightOf(message) : HOLDER_OVERHEAD_BYTES);
+  }
+
+  letGo(message: HeldMessage): void {
+    this.subtract(--message.holders === 0 ? weightOf(message) : HOLDER_OVERHEAD_BYTES);
+  }
+
+  add(bytes: number): void {
+    const held = (this.heldBytes += bytes);
+    if (held > this.#sweepAt) this.#scheduler.deferLast(this);
+    if (held > this.#maxHeldBytes && !this.#pressing) this.#pressure.set("held-bytes", (this.#pressing = true));
+  }
+
+  subtract(bytes: number): void {
+    const held = (this.heldBytes -= bytes);
+    if (held + this.#stepBytes < this.#sweepAt) this.#sweepAt = Math.max(this.#cacheBytes, held + this.#stepBytes);
+    if (this.#pressing && held < 0.8 * this.#maxHeldBytes) this.#pressure.set("held-bytes", (this.#pressing = false));
+  }
+
+  use(page: Page): void {
+    page.usedAt = ++this.#clock;
+  }
+
+  /** Pages that no cursor has reached go first, newest first, because a queue needs those last. */
+  run(): void {
+    let excess = this.heldBytes - (this.#cacheBytes - this.#stepBytes);
+    const pages = this.pages.toArray().reverse();
+    for (const page of pages.sort((one, other) => one.usedAt - other.usedAt)) {
+      if (excess <= 0) break;
+      excess -= page.lane.pager.evict(page);
+    }
+    this.#sweepAt = Math.max(this.#cacheBytes, this.heldBytes + this.#stepBytes);
+  }
+}

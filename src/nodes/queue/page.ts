@@ -1,0 +1,56 @@
+import type { Chained } from "../../link/chain.js";
+import type { Entry } from "./entry.js";
+import type { Lane } from "./lane.js";
+
+export const PAGE_ENTRIES = 256;
+export const PAGE_BYTES = 1024 * 1024;
+
+/** A run of positions in a lane, whose entries leave memory and come back together. */
+export class Page implements Chained<Page> {
+  readonly lane: Lane;
+  readonly first: number;
+  last: number;
+  /** Those in memory, by position. One that has gone stays while a read of the store could still bring it back. */
+  entries: Entry[] = [];
+  /** How many entries have not gone, in memory or not. */
+  live = 0;
+  /** How many of them are only in the store. */
+  absent = 0;
+  /** What has been appended to it. */
+  bytes = 0;
+  /** It takes no more entries. */
+  sealed = false;
+  /** It is being read or written, and must be left as it is. */
+  busy = false;
+  /** Changes whenever an index into `entries` loses its meaning. */
+  version = 0;
+  /** When a cursor last came to it, by the cache's count. */
+  usedAt = 0;
+  previous: Page | undefined = undefined;
+  next: Page | undefined = undefined;
+
+  constructor(lane: Lane, first: number, last: number) {
+    this.lane = lane;
+    this.first = first;
+    this.last = last;
+  }
+
+  /** A page whose entries are all in the store. It may be any length, and is cut up as it is read. */
+  static inStore(lane: Lane, first: number, last: number, count: number): Page {
+    const page = new Page(lane, first, last);
+    page.live = page.absent = count;
+    page.sealed = true;
+    return page;
+  }
+}
+
+/** The index of the first item for which `isBefore` is false, where it is true of all before that. */
+export function bisect<T>(items: readonly T[], isBefore: (item: T) => boolean): number {
+  let low = 0;
+  for (let high = items.length; low < high;) {
+    const middle = (low + high) >>> 1;
+    if (isBefore(items[middle]!)) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}

@@ -1,0 +1,152 @@
+import type { NodeContext } from "../context.js";
+import { Envelope } from "../held/envelope.js";
+import { RETRY_MS } from "../journal.js";
+import type { LoadedEntry } from "../store.js";
+import { Entry } from "./entry.js";
+import { weightOf } from "./page-cache.js";
+import { PAGE_BYTES, PAGE_ENTRIES, Page } from "./page.js";
+import type { Queue } from "./queue.js";
+
+/** Moves one queue's pages between memory and the store. */
+export class Pager {
+  readonly #context: NodeContext;
+  readonly #queue: Queue;
+  /** The last one read, which its neighbours mostly share. */
+  #envelope: Envelope | undefined = undefined;
+  /** The entries up to here are from before a restart, so a receiver may have had them. */
+  recoveredUpTo = 0;
+
+  constructor(context: NodeContext, queue: Queue) {
+    this.#context = context;
+    this.#queue = queue;
+  }
+
+  /** Brings in the page, or the start of a long one, and then wakes the queue. */
+  load(page: Page): void {
+    if (page.busy) return;
+    page.busy = true;
+    const queue = this.#queue;
+    const { journal, timers, log } = this.#context;
+    const range = { queue: queue.number, lane: page.lane.priority, from: page.first, to: page.last };
+    const release = (): void => {
+      page.busy = false;
+      queue.wake();
+    };
+    journal
+      .read({ ...range, maxCount: PAGE_ENTRIES, maxBytes: PAGE_BYTES })
+      .then((loaded) => queue.deleted || this.#merge(page, loaded))
+      .then(release, (err: unknown) => {
+        if (!this.#context.stopping) log("error", { err, queue: queue.name }, "a queue's messages could not be read");
+        timers.after(RETRY_MS, release);
+      });
+  }
+
+  /** Takes out of memory what can be read again, now or once it has been written. Returns how much that is. */
+  evict(page: Page): number {
+    if (page.busy) return 0;
+    const leaving = page.entries.filter(mayLeave);
+    const weight = leaving.reduce((sum, { message }) => sum + weightOf(message!), 0);
+    const unstored = leaving.filter(({ stored }) => !stored);
+    if (unstored.length > 0) this.#spill(page, unstored);
+    else if (leaving.length > 0) this.#unload(page);
+    return weight;
+  }
+
+  revive(loaded: LoadedEntry): Entry {
+    const { encodedEnvelope: encoded, position } = loaded;
+    const known = this.#envelope?.encoded;
+    const same = known?.length === encoded.length && known.every((byte, index) => byte === encoded[index]);
+    const envelope = same ? this.#envelope! : (this.#envelope = Envelope.decode(encoded));
+    const message = this.#context.revive(loaded.format, loaded.bytes, envelope);
+    message.size = loaded.size;
+    const entry = new Entry(this.#queue, loaded.lane, position, message, loaded.expiresAt);
+    entry.dueAt = loaded.dueAt;
+    entry.deliveryCount = loaded.deliveryCount;
+    entry.bodyId = loaded.bodyId;
+    entry.state = "ready";
+    entry.stored = true;
+    entry.redelivered = position <= this.recoveredUpTo;
+    return entry;
+  }
+
+  #merge(page: Page, loaded: readonly LoadedEntry[]): void {
+    if (loaded.length === 0) throw new Error(`the store lacks ${page.absent} of them`);
+    const { cache } = this.#context;
+    const inMemory = new Set(page.entries.map(({ position }) => position));
+    const arrivals = loaded.filter(({ position }) => !inMemory.has(position)).map((each) => this.revive(each));
+    for (const entry of arrivals) {
+      entry.page = page;
+      cache.hold(entry.message!);
+    }
+    page.entries = page.entries.concat(arrivals).sort((one, other) => one.position - other.position);
+    page.absent -= arrivals.length;
+    page.version++;
+    if (!cache.pages.has(page)) cache.pages.add(page);
+    cache.use(page);
+    if (page.absent > 0) this.#cut(page, loaded.at(-1)!.position);
+  }
+
+  /** Makes what lies beyond `last`, and is still unread, a page of its own. */
+  #cut(page: Page, last: number): void {
+    const rest = Page.inStore(page.lane, last + 1, page.last, page.absent);
+    rest.entries = page.entries.filter(({ position }) => position > last);
+    for (const entry of rest.entries) {
+      entry.page = rest;
+      if (entry.state !== "gone") rest.live++;
+    }
+    page.entries.length -= rest.entries.length;
+    page.last = last;
+    page.live -= rest.live;
+    page.absent = 0;
+    page.lane.insert(rest);
+    if (page.live === 0) page.lane.drop(page);
+  }
+
+  /** Writes the messages that are not durable, only so that they need no memory. */
+  #spill(page: Page, entries: readonly Entry[]): void {
+    const { journal } = this.#context;
+    const queue = this.#queue;
+    page.busy = queue.usesStore = true;
+    for (const entry of entries) journal.attempt({ kind: "add", entries: [entry], message: entry.message! });
+    journal.after({
+      onCommit: (failure) => {
+        page.busy = false;
+        if (queue.deleted) return;
+        // A cursor that found the page busy waits to be woken.
+        queue.wake();
+        if (failure !== undefined) return;
+        for (const entry of entries) {
+          entry.stored = true;
+          if (entry.state === "gone") this.erase(entry);
+        }
+        if (page.live > 0) this.#unload(page);
+      },
+    });
+  }
+
+  /** Takes an entry that has left the queue out of the store. */
+  erase(entry: Entry): void {
+    const { journal } = this.#context;
+    entry.stored = false;
+    entry.removedIn = journal.serial;
+    journal.insist({ kind: "remove", entry });
+  }
+
+  #unload(page: Page): void {
+    const { cache, journal } = this.#context;
+    page.entries = page.entries.filter((entry) => {
+      if (entry.state === "gone") return entry.removedIn > journal.done;
+      if (!mayLeave(entry) || !entry.stored) return true;
+      cache.letGo(entry.message!);
+      page.absent++;
+      return false;
+    });
+    page.sealed = true;
+    page.version++;
+    if (page.absent === page.live) cache.pages.delete(page);
+  }
+}
+
+function mayLeave({ state, pinned }: Entry): boolean {
+  return state === "ready" && !pinned;
+}

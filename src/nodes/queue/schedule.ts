@@ -1,0 +1,95 @@
+import type { NodeContext } from "../context.js";
+import { RETRY_MS } from "../journal.js";
+import { type LoadedEntry, SCHEDULED_LANE } from "../store.js";
+import type { Alarm } from "../timers.js";
+import { Work } from "../work.js";
+import type { Entry } from "./entry.js";
+import { weightOf } from "./page-cache.js";
+import { PAGE_BYTES, PAGE_ENTRIES } from "./page.js";
+import type { Pager } from "./pager.js";
+import type { Queue } from "./queue.js";
+
+/** A queue's messages whose time has not come. They wait in the store alone, and one alarm stands for them all. */
+export class Schedule {
+  readonly #context: NodeContext;
+  readonly #queue: Queue;
+  readonly #pager: Pager;
+  readonly #alarm: Alarm;
+  #releasing = false;
+  #rangMeanwhile = false;
+  /** What they take of the memory, where that is where the store keeps them. */
+  #heldBytes = 0;
+  count = 0;
+
+  constructor(context: NodeContext, queue: Queue, pager: Pager) {
+    this.#context = context;
+    this.#queue = queue;
+    this.#pager = pager;
+    this.#alarm = context.timers.alarm(() => void this.#release());
+  }
+
+  recover(count: number): void {
+    this.count = count;
+    this.#alarm.setBy(0);
+  }
+
+  /** The entry has been committed. */
+  add(entry: Entry): void {
+    this.count++;
+    this.#weigh(weightOf(entry.message!));
+    this.#alarm.setBy(entry.dueAt);
+  }
+
+  remove(entry: Entry): void {
+    this.count--;
+    this.#weigh(-weightOf(entry.message!));
+  }
+
+  clear(): void {
+    this.#alarm.cancel();
+    this.#weigh(-this.#heldBytes);
+    this.count = 0;
+  }
+
+  #weigh(bytes: number): void {
+    const { journal, cache } = this.#context;
+    if (journal.persistent) return;
+    this.#heldBytes += bytes;
+    if (bytes > 0) cache.add(bytes);
+    else cache.subtract(-bytes);
+  }
+
+  async #release(): Promise<void> {
+    this.#rangMeanwhile = this.#releasing;
+    if (this.#releasing) return;
+    this.#releasing = true;
+    try {
+      const due = await this.#read(Date.now(), PAGE_ENTRIES);
+      if (due.length > 0 && !this.#queue.deleted) await this.#move(due);
+      const [next] = await this.#read(Number.MAX_SAFE_INTEGER, 1);
+      if (next !== undefined) this.#alarm.setBy(next.dueAt);
+      if (this.#rangMeanwhile) this.#alarm.setBy(0);
+    } catch (err) {
+      const { log, stopping } = this.#context;
+      if (!stopping) log("warn", { err, queue: this.#queue.name }, "scheduled messages are late");
+      this.#alarm.setBy(Date.now() + RETRY_MS);
+    }
+    this.#releasing = false;
+    if (this.#queue.deleted) this.#alarm.cancel();
+  }
+
+  #read(until: number, maxCount: number): Promise<LoadedEntry[]> {
+    const range = { queue: this.#queue.number, lane: SCHEDULED_LANE, from: 0, to: until };
+    return this.#context.journal.read({ ...range, maxCount, maxBytes: PAGE_BYTES });
+  }
+
+  /** One commit takes them out of the schedule and puts them at the end of the queue. */
+  #move(due: readonly LoadedEntry[]): Promise<void> {
+    const work = new Work(this.#context);
+    for (const entry of due.map((loaded) => this.#pager.revive(loaded))) {
+      work.remove(entry);
+      work.addDue(entry.message!, this.#queue);
+    }
+    return work.submitted();
+  }
+}

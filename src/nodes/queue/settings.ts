@@ -1,0 +1,76 @@
+// What a queue's arguments mean. The names are RabbitMQ's, where it has the setting.
+import { refused } from "../host/refusals.js";
+import { plainOf } from "../plain.js";
+
+export type Arguments = Readonly<Record<string, unknown>>;
+
+/** Gives the setting, or throws what the value should have been. */
+type Parse<T> = (value: unknown) => T;
+
+function expect<T>(expectation: string, holds: (value: unknown) => boolean): Parse<T> {
+  return (value) => {
+    if (!holds(value)) throw new Error(expectation);
+    return value as T;
+  };
+}
+
+function whole(min: number, max: number): Parse<number> {
+  const holds = (value: unknown): boolean => Number.isInteger(value) && Number(value) >= min && Number(value) <= max;
+  return expect(`a whole number ${max === Infinity ? `of ${min} or more` : `from ${min} to ${max}`}`, holds);
+}
+
+function oneOf<T extends string>(...choices: T[]): Parse<T> {
+  return expect(`one of ${choices.join(", ")}`, (value) => choices.includes(value as T));
+}
+
+const TEN_YEARS_MS = 315_360_000_000;
+export const text = expect<string>("a string", (value) => typeof value === "string");
+const flag = expect<boolean>("true or false", (value) => typeof value === "boolean");
+
+/** Reads one argument, which may be a plain value or an exact one. */
+export function argument<T>(args: Arguments, name: string, parse: Parse<T>): T | undefined {
+  const given = args[name];
+  if (given === undefined) return undefined;
+  try {
+    return parse(plainOf(given));
+  } catch (error) {
+    throw refused("precondition-failed", `the argument ${name} must be ${(error as Error).message}`);
+  }
+}
+
+const ARGUMENTS = {
+  type: ["x-queue-type", oneOf("classic", "quorum")],
+  messageTtlMs: ["x-message-ttl", whole(0, TEN_YEARS_MS)],
+  expiresMs: ["x-expires", whole(1, TEN_YEARS_MS)],
+  maxLength: ["x-max-length", whole(0, Infinity)],
+  maxBytes: ["x-max-length-bytes", whole(0, Infinity)],
+  overflow: ["x-overflow", oneOf("drop-head", "reject-publish", "reject-publish-dlx")],
+  maxPriority: ["x-max-priority", whole(0, 255)],
+  deadLetterExchange: ["x-dead-letter-exchange", text],
+  deadLetterRoutingKey: ["x-dead-letter-routing-key", text],
+  deliveryLimit: ["x-delivery-limit", whole(-1, Infinity)],
+  singleActiveConsumer: ["x-single-active-consumer", flag],
+  deduplicationWindowMs: ["x-deduplication-window-ms", whole(1, TEN_YEARS_MS)],
+  deduplicationSize: ["x-deduplication-size", whole(1, 10_000_000)],
+} as const;
+
+export type QueueSettings = {
+  readonly [Name in keyof typeof ARGUMENTS]: ReturnType<(typeof ARGUMENTS)[Name][1]> | undefined;
+};
+
+/** Arguments that are not ours are kept with the queue, and mean nothing. */
+export function parseSettings(args: Arguments): QueueSettings {
+  const read = Object.entries(ARGUMENTS).map(([name, [key, parse]]) => [name, argument<unknown>(args, key, parse)]);
+  const given = Object.fromEntries(read) as QueueSettings;
+  if (given.deadLetterRoutingKey !== undefined && given.deadLetterExchange === undefined) {
+    throw refused("precondition-failed", "the argument x-dead-letter-routing-key needs x-dead-letter-exchange");
+  }
+  return { ...given, type: given.type ?? "classic" };
+}
+
+/** The first argument that differs. */
+export function differenceOf(one: QueueSettings, other: QueueSettings): string | undefined {
+  const names = Object.keys(ARGUMENTS) as (keyof QueueSettings)[];
+  const name = names.find((each) => one[each] !== other[each]);
+  return name && ARGUMENTS[name][0];
+}

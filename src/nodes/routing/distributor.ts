@@ -1,0 +1,66 @@
+import type { Caller } from "../host/caller.js";
+import { type BindingDefinition, type DistributorDefinition, entriesOf, identityOf } from "../host/definitions.js";
+import { refused } from "../host/refusals.js";
+import type { Feeder } from "../queue/members.js";
+import type { Queue } from "../queue/queue.js";
+import { argument, text } from "../queue/settings.js";
+import { type Routes, createRoutes } from "./routes.js";
+
+export const DISTRIBUTOR_TYPES: readonly string[] = ["direct", "fanout", "topic", "headers"];
+
+export interface Binding {
+  readonly definition: BindingDefinition;
+  readonly source: Distributor;
+  readonly target: Queue | Distributor;
+}
+
+/** A node that keeps nothing, and passes each message on to the nodes whose bindings match it: an exchange or a topic. */
+export class Distributor {
+  readonly definition: DistributorDefinition;
+  readonly persistent: boolean;
+  /** The distributor that gets what matches nothing here. */
+  readonly alternate: string | undefined;
+  readonly routes: Routes<Binding>;
+  /** The bindings that lead from it, by identity. */
+  readonly outgoing = new Map<string, Binding>();
+  /** The bindings that lead to it. */
+  readonly bindings = new Set<Binding>();
+  readonly feeders = new Set<Feeder>();
+  /** The connection that made it, if it is dynamic. */
+  creator: Caller | undefined = undefined;
+  /** The last routing that reached it. */
+  mark = 0;
+
+  /** Throws if the definition is wrong. */
+  constructor(definition: DistributorDefinition, storePersists: boolean) {
+    if (!DISTRIBUTOR_TYPES.includes(definition.type)) {
+      throw refused("precondition-failed", `there is no exchange type ${JSON.stringify(definition.type)}`);
+    }
+    this.definition = definition;
+    this.persistent = definition.durable && storePersists;
+    this.alternate = argument(definition.arguments, "alternate-exchange", text);
+    this.routes = createRoutes(definition.type);
+  }
+
+  get name(): string {
+    return this.definition.name;
+  }
+
+  /** Returns the binding, unless it was there already. */
+  bind(definition: BindingDefinition, target: Queue | Distributor): Binding | undefined {
+    const identity = identityOf(definition);
+    if (this.outgoing.has(identity)) return undefined;
+    const binding = { definition, source: this, target };
+    this.routes.add(definition.key, entriesOf(definition.arguments), binding);
+    this.outgoing.set(identity, binding);
+    target.bindings.add(binding);
+    return binding;
+  }
+
+  unbind(binding: Binding): void {
+    const { definition, target } = binding;
+    this.routes.delete(definition.key, entriesOf(definition.arguments), binding);
+    this.outgoing.delete(identityOf(definition));
+    target.bindings.delete(binding);
+  }
+}

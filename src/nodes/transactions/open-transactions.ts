@@ -1,0 +1,34 @@
+import type { Transaction } from "./transaction.js";
+
+const ID_BYTES = 6;
+
+/** The transactions that one connection has declared and not discharged, by the ids that it knows them by. */
+export class OpenTransactions {
+  #byNumber: Map<number, Transaction> | undefined = undefined;
+  #declared = 0;
+
+  get size(): number {
+    return this.#byNumber?.size ?? 0;
+  }
+
+  add(transaction: Transaction): Uint8Array {
+    const number = ++this.#declared;
+    (this.#byNumber ??= new Map()).set(number, transaction);
+    return Uint8Array.from({ length: ID_BYTES }, (_, index) => Math.floor(number / 256 ** index) % 256);
+  }
+
+  find(id: Uint8Array): Transaction | undefined {
+    return this.#byNumber?.get(numberOf(id));
+  }
+
+  delete(id: Uint8Array): void {
+    this.#byNumber?.delete(numberOf(id));
+  }
+}
+
+function numberOf(id: Uint8Array): number {
+  if (id.length !== ID_BYTES) return 0;
+  let number = 0;
+  for (let index = ID_BYTES - 1; index >= 0; index--) number = number * 256 + id[index]!;
+  return number;
+}
