@@ -2,7 +2,8 @@ import t from "tap";
 import { ACCEPTED } from "../support/mock-peer.js";
 import { ARTEMIS, RABBITMQ, opened, scripted } from "./scripted.js";
 
-const txnId = Buffer.of(7);
+// As long as those of Artemis, which go beyond the standard's 32 bytes.
+const txnId = Buffer.alloc(36, 7);
 const inTransaction = (outcome?) => ({ kind: "transactional-state", txnId, outcome });
 const ROLLED_BACK = { code: "transaction-rolled-back" };
 

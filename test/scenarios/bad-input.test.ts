@@ -18,8 +18,8 @@ const FAULTS = {
   "a channel over the limit": [(mock) => mock.send("begin", WINDOWS, { channel: 8 }), "close", FRAMING],
   "a body that is no performative": [(mock) => mock.raw(framed(hex("ff00ff"))), "close", "amqp:decode-error"],
   "a list that is cut short": [(mock) => mock.raw(framed(hex("005313 c0ff04 43"))), "close", "amqp:decode-error"],
-  "a txn-id of 33 bytes": [
-    (mock) => mock.raw(framed(hex(`005315 c02e05 41 43 40 40 005333 c02401 a021 ${"00".repeat(33)}`))),
+  "a txn-id of 129 bytes": [
+    (mock) => mock.raw(framed(hex(`005315 c08e05 41 43 40 40 005333 c08401 a081 ${"00".repeat(129)}`))),
     "close",
     "amqp:invalid-field",
   ],

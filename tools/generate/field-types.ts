@@ -56,8 +56,15 @@ export const FIELD_TYPES = {
   timestamp: { ...simple('Typed<"timestamp">', "timestamp"), initType: 'Date | Typed<"timestamp">' },
   binary: simple("Uint8Array", "binary"),
   deliveryTag: simple("Uint8Array", "deliveryTag"),
-  // It has a tag's limit of 32 bytes (section 4.5.4), which is what keeps every transfer and disposition within a frame.
-  transactionId: simple("Uint8Array", "deliveryTag"),
+  // Section 4.5.4 allows 32 bytes, and Artemis uses 36. A limit keeps every transfer and disposition within a frame.
+  transactionId: {
+    ...simple("Uint8Array", "binary"),
+    constant: `function checkedTxnId(id: Uint8Array | undefined, name: string): Uint8Array | undefined {
+  if (id !== undefined && id.length > 128) throw invalidField(\`\${name} has \${id.length} bytes, and may have 128\`);
+  return id;
+}`,
+    read: (name) => `checkedTxnId(read.binary(reader, ${name}), ${name})`,
+  },
   string: simple("string", "string"),
   symbol: simple("string", "symbol"),
   symbols: simple("readonly string[]", "symbols"),
