@@ -55,6 +55,9 @@ await t.test("a wrong address is refused by name, before anything is sent", asyn
     await t.rejects(connection.openReceiver(address), { code: "invalid-argument", message });
   }
   await t.rejects(connection.openSender({ topic: "a", subscription: "s" }), { message: /key subscription here/ });
+  await t.rejects(connection.openReceiver({ topic: "a", subscription: "s", shared: true }, { browse: true }), {
+    message: /browse needs a queue/,
+  });
   t.strictSame(peer.received("attach"), []);
 });
 
@@ -128,6 +131,29 @@ await t.test("closing detaches from a durable subscription, and only unsubscribi
       .map(({ closed }) => closed),
     [false, false, true],
   );
+});
+
+await t.test("a subscription is neither replaced nor deleted through another that has its name", async (t) => {
+  const { connection, peer } = await scripted(t, { offeredCapabilities: ["SHARED-SUBS"] }, { containerId: "me" });
+  peer.answerCloses();
+  const own = { topic: "news", subscription: "audit" };
+  const shared = { ...own, shared: true };
+  const lookedUp = (source) => peer.answerAttach({ source });
+  const opening = connection.openReceiver(shared, { subjectPattern: "a.*" });
+  await peer.refuseAttach(NOT_FOUND);
+  const [, { theirs }] = await opened(peer, opening);
+  await t.rejects(connection.openReceiver(shared), { message: /another subjectPattern/ });
+  await t.rejects(connection.openReceiver({ ...shared, topic: "b" }, { subjectPattern: "a.*" }), /another topic/);
+
+  await Promise.all([t.rejects(connection.openReceiver(own), /another subjectPattern/), lookedUp(theirs.source)]);
+  const wrong = connection.unsubscribe({ ...own, topic: "b" });
+  await Promise.all([t.rejects(wrong, { code: "request-failed", message: /another topic/ }), lookedUp(theirs.source)]);
+  t.notOk(peer.received("detach").some(({ closed }, index) => index > 0 && closed));
+
+  const first = connection.openReceiver(own);
+  await peer.refuseAttach(NOT_FOUND);
+  await opened(peer, first);
+  await t.rejects(connection.openReceiver(own), { code: "invalid-argument", message: /takes one receiver/ });
 });
 
 await t.test("a durable subscription that the peer would forget is unsupported", async (t) => {

@@ -56,8 +56,21 @@ export class Counterpart {
       throw unsupported(this.dialect, "senders with no address", "it does not offer ANONYMOUS-RELAY");
     }
     const subscription = isSpelt(address) && "subscription" in address ? address : undefined;
-    const ordinal = subscription && this.subscribers.ordinalOf(subscription.subscription, handle);
+    const ordinal = subscription ? this.subscribers.ordinalOf(subscription, handle) : 1;
     const spelling = isSpelt(address) ? this.spell(role, address, ordinal) : undefined;
+    // Both links would have one name, and Artemis never answers the second.
+    if (ordinal > 1 && spelling?.perContainer === true && spelling.linkName !== undefined) {
+      throw invalidArgument("A subscription that is not shared takes one receiver, and this connection has one");
+    }
+    // A topic's source is a copy already, so the broker would agree, and accepting would empty a subscription.
+    if (
+      "browse" in options &&
+      options.browse === true &&
+      isSpelt(address) &&
+      ("topic" in address || "exchange" in address)
+    ) {
+      throw invalidArgument("browse needs a queue, not a topic, a subscription or an exchange");
+    }
     const base = role === "receiver" ? withSettleMode(this.dialect, options, given) : given;
     const plain = spelling === undefined && filterOptionIn(options) === undefined;
     const terms = plain ? base : this.#terms(role, spelling ?? { terminus: plainTerminus(address)! }, options, base);

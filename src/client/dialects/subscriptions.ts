@@ -9,26 +9,49 @@ import { SessionSlot } from "../session-slot.js";
 import type { Uplink } from "../uplink.js";
 import type { WaitOptions } from "../waiting.js";
 import type { Counterpart } from "./counterpart.js";
-import { type FilterType, type Lack, type Spelling, need } from "./dialect.js";
+import { type Dialect, type FilterType, type Lack, type Spelling, need } from "./dialect.js";
 
 type LinkName = Pick<Spelling, "linkName" | "desiredCapabilities">;
 
-/** Deletes a durable subscription that has no receivers. */
+const PRECONDITION_FAILED = "amqp:precondition-failed";
+
+/** Deletes a durable subscription that has no receivers, by an address that no link has vouched for. */
 export async function unsubscribe(
   counterpart: Counterpart,
   address: SubscriptionAddress,
-  options: WaitOptions & { readonly name?: string | undefined },
+  { signal }: WaitOptions,
 ): Promise<void> {
   checkAddress.receiver(address, "The address");
   if (!check.isObject(address) || !("subscription" in address) || address.durable === false) {
     throw invalidArgument("unsubscribe takes a durable subscription, as in { topic, subscription }");
   }
+  // A link's name leaves out the topic, so it could be that of another topic's subscription.
+  if (counterpart.dialect.unsubscribe === "close-link" && !counterpart.subscribers.has(address)) {
+    const spelling = counterpart.spell("receiver", address);
+    const kept = await keptSource(counterpart, spelling, signal);
+    if (kept === undefined) return;
+    if (!(await isOfTopic(counterpart, kept, { ...spelling.terminus, filter: kept.filter }, signal))) {
+      const message = "The subscription was kept, because it is to another topic. Name that one to unsubscribe";
+      throw new AmqpError("request-failed", message, { condition: PRECONDITION_FAILED });
+    }
+  }
+  await deleteSubscription(counterpart, address, undefined, signal);
+}
+
+/** `name` is the link name that the user chose, if any. */
+export async function deleteSubscription(
+  counterpart: Counterpart,
+  address: SubscriptionAddress,
+  name: string | undefined,
+  signal: AbortSignal | undefined,
+): Promise<void> {
   const { dialect, management } = counterpart;
   const way = need(dialect, "unsubscribing", dialect.unsubscribe);
   const { backing, linkName, desiredCapabilities } = counterpart.spell("receiver", address);
-  const { signal, name = linkName } = options;
-  if (way === "close-link" && counterpart.subscribers.has(address.subscription)) throw inUse();
-  if (way === "close-link") return closeDurableLink(counterpart, { linkName: name, desiredCapabilities }, signal);
+  if (way === "close-link") {
+    if (counterpart.subscribers.has(address)) throw inUse();
+    return closeDurableLink(counterpart, { linkName: name ?? linkName, desiredCapabilities }, signal);
+  }
   const queue = await management.queueInfo(backing!.queue, { signal });
   if (queue !== undefined && queue.consumerCount > 0) throw inUse();
   await management.deleteQueue(backing!.queue, { signal });
@@ -63,26 +86,66 @@ export async function closeDurableLink(
  * A JMS broker deletes a subscription, with its messages, when it is asked for with another topic or filter. Only
  * unsubscribing may do that, so this throws first.
  */
-export async function refuseToReplace({ uplink, dialect }: Counterpart, link: LinkName, asked: Source): Promise<void> {
-  const slot = new SessionSlot(uplink);
-  const refuse = (what: string): never => {
-    const message = `The subscription exists with another ${what}. Unsubscribe, which deletes its messages, or choose another name`;
-    throw new AmqpError("link-refused", message, { condition: "amqp:precondition-failed" });
-  };
-  try {
+export async function refuseToReplace(
+  counterpart: Counterpart,
+  address: SubscriptionAddress,
+  link: LinkName,
+  asked: Source,
+): Promise<void> {
+  const { dialect, subscribers } = counterpart;
+  const checked = await subscribers.checkOnce(address, async () => {
     // If it cannot even be looked up, the attach itself will say why.
-    const stored = await lookUp(uplink, slot, link, undefined).catch(unlessInterrupted);
-    if (stored === undefined) return;
-    await stored.close();
-    const kept = stored.terms.source!;
-    if (filterIn(kept, dialect.selector)?.value !== filterIn(asked, dialect.selector)?.value) refuse("selector");
-    if (!filterIn(kept, dialect.noLocal) !== !filterIn(asked, dialect.noLocal)) refuse("noLocal");
-    if (kept.address === asked.address) return;
-    if (dialect.queueOfTopic === undefined) return refuse("topic");
-    const source = { address: dialect.queueOfTopic(asked.address!, kept.address!), capabilities: asked.capabilities };
-    const options = { source: { ...source, filter: asked.filter }, credit: "manual" } as const;
+    const kept = await keptSource(counterpart, link, undefined).catch(unlessInterrupted);
+    if (kept === undefined) return asked;
+    refuseOtherFilters(dialect, kept, asked);
+    if (!(await isOfTopic(counterpart, kept, asked, undefined))) throw existsWith("topic");
+    return asked;
+  });
+  refuseOtherFilters(dialect, checked, asked);
+  if (checked.address !== asked.address) throw existsWith("topic");
+}
+
+function refuseOtherFilters(dialect: Dialect, kept: Source, asked: Source): void {
+  for (const option of ["selector", "subjectPattern"] as const) {
+    if (filterIn(kept, dialect[option])?.value !== filterIn(asked, dialect[option])?.value) throw existsWith(option);
+  }
+  if (!filterIn(kept, dialect.noLocal) !== !filterIn(asked, dialect.noLocal)) throw existsWith("noLocal");
+}
+
+function existsWith(what: string): AmqpError {
+  const message = `The subscription exists with another ${what}. Unsubscribe, which deletes its messages, or choose another name`;
+  return new AmqpError("link-refused", message, { condition: PRECONDITION_FAILED });
+}
+
+async function keptSource(
+  { uplink }: Counterpart,
+  link: LinkName,
+  signal: AbortSignal | undefined,
+): Promise<Source | undefined> {
+  const slot = new SessionSlot(uplink);
+  try {
+    const stored = await lookUp(uplink, slot, link, signal);
+    await stored?.close();
+    return stored?.terms.source;
+  } finally {
+    slot.end();
+  }
+}
+
+async function isOfTopic(
+  { uplink, dialect }: Counterpart,
+  kept: Source,
+  { address, capabilities, filter }: Spelling["terminus"],
+  signal: AbortSignal | undefined,
+): Promise<boolean> {
+  if (kept.address === address || dialect.queueOfTopic === undefined) return kept.address === address;
+  const slot = new SessionSlot(uplink);
+  try {
+    const source = { address: dialect.queueOfTopic(address!, kept.address!), capabilities, filter };
+    const options = { source, credit: "manual", signal } as const;
     const probe = await openServiceReceiver(uplink, slot, options).catch(unlessInterrupted);
-    await (probe ?? refuse("topic")).close();
+    await probe?.close();
+    return probe !== undefined;
   } finally {
     slot.end();
   }

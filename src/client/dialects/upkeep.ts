@@ -3,7 +3,7 @@ import type { Source } from "../../message/terminus.js";
 import type { SubscriptionAddress } from "../address.js";
 import type { Counterpart, Plan } from "./counterpart.js";
 import { unsupported } from "./dialect.js";
-import { closeDurableLink, refuseToReplace, unsubscribe } from "./subscriptions.js";
+import { closeDurableLink, deleteSubscription, refuseToReplace } from "./subscriptions.js";
 
 /** What a receiver's source needs of the broker besides the link. */
 export interface Upkeep {
@@ -18,13 +18,13 @@ export interface Upkeep {
 /** `name` is the link name that the user chose, if any. */
 export function upkeepOf(plan: Plan, address: SubscriptionAddress | undefined, name: string | undefined): Upkeep {
   const { counterpart, terms, spelling } = plan;
-  const { dialect, management, subscribers } = counterpart;
+  const { dialect, management } = counterpart;
   const source = terms.source!;
   const backing = spelling?.backing;
   const durable = address !== undefined && address.durable !== false ? address : undefined;
   const upkeep: { -readonly [Step in keyof Upkeep]: Upkeep[Step] } = {};
 
-  if (durable !== undefined) upkeep.unsubscribe = (signal) => unsubscribe(counterpart, durable, { name, signal });
+  if (durable !== undefined) upkeep.unsubscribe = (signal) => deleteSubscription(counterpart, durable, name, signal);
   else if (isDurable("receiver", terms))
     upkeep.unsubscribe = (signal) => closeDurableLink(counterpart, { linkName: terms.name }, signal);
 
@@ -37,9 +37,8 @@ export function upkeepOf(plan: Plan, address: SubscriptionAddress | undefined, n
     upkeep.prepare = () => checkQueueFilters(counterpart, source);
   } else if (durable !== undefined && dialect.unsubscribe === "close-link") {
     const { linkName, desiredCapabilities } = counterpart.spell("receiver", durable);
-    const check = (): Promise<void> =>
-      refuseToReplace(counterpart, { linkName: name ?? linkName, desiredCapabilities }, source);
-    upkeep.prepare = async (first) => (first ? subscribers.checkOnce(durable.subscription, check) : undefined);
+    const link = { linkName: name ?? linkName, desiredCapabilities };
+    upkeep.prepare = async (first) => (first ? refuseToReplace(counterpart, durable, link, source) : undefined);
   }
   return upkeep;
 }

@@ -64,7 +64,12 @@ export const filters: Scenario[] = [
         message: /another selector/,
       });
       await t.rejects(connection.openReceiver({ ...address, ...topic() }, all), { message: /another topic/ });
-      t.strictSame(await untilEnd(await connection.openReceiver(address, all)), [1]);
+      await t.rejects(connection.unsubscribe({ ...address, ...topic() }), { message: /another topic/ });
+      const receiver = await connection.openReceiver(address, all);
+      t.strictSame(await untilEnd(receiver), [1]);
+      await receiver.close();
+      await connection.unsubscribe(address);
+      await t.resolves(connection.openReceiver(address, SELECTOR));
     },
   },
   {
