@@ -7,12 +7,12 @@ const line = ({ subject, to }) => `${subject} ${to}`;
 
 await t.test("each call is one request on a pair of links", async (t) => {
   const { connection, peer } = await scripted(t, RABBITMQ);
-  const declaring = connection.declareQueue("a/b", { exclusive: true });
+  const declaring = connection.declareQueue("a/b", { exclusive: true, arguments: { ttl: 3e9, max: 5 } });
   const answer = await managementNode(peer);
   const { requests, replies } = answer;
   t.hasStrict(requests.theirs, { name: replies.theirs.name, sndSettleMode: "settled", properties: { paired: true } });
-  const body = { durable: false, exclusive: true, auto_delete: false, arguments: {} };
-  t.has({ ...(await answer(201, QUEUE)) }, { subject: "PUT", to: "/queues/a%2Fb", replyTo: "$me", body });
+  const body = { durable: false, exclusive: true, auto_delete: false, arguments: { ttl: 3_000_000_000n, max: 5 } };
+  t.hasStrict({ ...(await answer(201, QUEUE)) }, { subject: "PUT", to: "/queues/a%2Fb", replyTo: "$me", body });
   t.hasStrict(await declaring, { type: "quorum", messageCount: 3, consumerCount: 1 });
 
   for (const [call, status, reply, request, result] of [
@@ -51,6 +51,8 @@ await t.test("refusals, malformed replies and wrong arguments are clear errors",
   await Promise.all([t.rejects(connection.queueInfo("q"), { code: "protocol-error" }), answer(200, "text")]);
   await t.rejects(connection.declareQueue("q", { ttl: 1 }), { message: /Unknown option "ttl"/ });
   await t.rejects(connection.deleteQueue(""), { code: "invalid-argument" });
+  await t.rejects(connection.purgeQueue("."), { code: "invalid-argument", message: /cannot be "\."/ });
+  await t.rejects(connection.deleteExchange(".."), { code: "invalid-argument" });
   await t.rejects(connection.bind({ exchange: "x" }), { message: /either queue or toExchange/ });
 
   const forbidden = { condition: "amqp:unauthorized-access" };

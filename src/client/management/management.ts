@@ -41,7 +41,7 @@ export class Management implements Topology {
   async declareQueue(name: string, options: QueueOptions = {}): Promise<QueueInfo> {
     checkQueueOptions(options, "declareQueue options");
     const { exclusive = false, durable = !exclusive, autoDelete = false, signal } = options;
-    const body = { durable, exclusive, auto_delete: autoDelete, arguments: options.arguments ?? {} };
+    const body = { durable, exclusive, auto_delete: autoDelete, arguments: settings(options.arguments) };
     return queueInfoFrom(await this.#ask({ method: "PUT", path: queuePath(name), body }, signal));
   }
 
@@ -64,7 +64,7 @@ export class Management implements Topology {
   async declareExchange(name: string, options: ExchangeOptions = {}): Promise<void> {
     checkExchangeOptions(options, "declareExchange options");
     const { type = "direct", durable = true, autoDelete = false, internal = false, signal } = options;
-    const body = { type, durable, auto_delete: autoDelete, internal, arguments: options.arguments ?? {} };
+    const body = { type, durable, auto_delete: autoDelete, internal, arguments: settings(options.arguments) };
     await this.#ask({ method: "PUT", path: exchangePath(name), body }, signal);
   }
 
@@ -137,14 +137,27 @@ function escaped(text: string): string {
   return encodeURIComponent(text);
 }
 
+/** A whole number beyond 32 bits, such as a month in milliseconds, would travel as a double and be refused. */
+function settings(given: Fields = {}): Fields {
+  const isLong = (value: unknown): value is number => Number.isSafeInteger(value) && value !== ((value as number) | 0);
+  const longs = Object.entries(given).flatMap(([key, value]) => (isLong(value) ? [[key, BigInt(value)] as const] : []));
+  return longs.length === 0 ? given : { ...given, ...Object.fromEntries(longs) };
+}
+
+function segment(name: string, what: string): string {
+  check.name(name, what);
+  // The broker resolves these, escaped or not, so that purging "." would delete the queue "messages".
+  if (name === "." || name === "..")
+    throw invalidArgument(`${what} cannot be "${name}", which has a meaning in a path`);
+  return escaped(name);
+}
+
 function queuePath(name: string): string {
-  check.name(name, "The queue's name");
-  return `/queues/${escaped(name)}`;
+  return `/queues/${segment(name, "The queue's name")}`;
 }
 
 function exchangePath(name: string): string {
-  check.name(name, "The exchange's name");
-  return `/exchanges/${escaped(name)}`;
+  return `/exchanges/${segment(name, "The exchange's name")}`;
 }
 
 function malformed(): AmqpError {
