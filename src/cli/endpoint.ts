@@ -73,7 +73,7 @@ export async function openEndpoint(url: string, flags: EndpointFlags, context: C
     }
     const parsed = parseUrl(url);
     // A password that was exported for another server must not go to a URL that names no user.
-    const password = parsed.password ?? (parsed.username && process.env["LINKWIRE_PASSWORD"]);
+    const password = parsed.password ?? ((parsed.username && process.env["LINKWIRE_PASSWORD"]) || undefined);
     if (parsed.username !== undefined && password === undefined) {
       throw new UsageError("The URL has a user but no password. Set LINKWIRE_PASSWORD.");
     }
@@ -81,8 +81,15 @@ export async function openEndpoint(url: string, flags: EndpointFlags, context: C
     return await (flags.listen ? listenAt(target, flags, context) : connectTo(url, target, flags, context));
   } catch (error) {
     if (!(error instanceof AmqpError && error.code === "invalid-argument")) throw error;
-    throw new UsageError(error.message.replace(/\btls\.(ca|cert|key)\b/g, "--$1"), { cause: error });
+    throw new UsageError(withFlagNames(error.message), { cause: error });
   }
+}
+
+/** The library's errors name its own options. */
+function withFlagNames(text: string): string {
+  return text
+    .replace(/\btls\.(ca|cert|key)\b/g, "--$1")
+    .replace(/\ballowed(Origin|Host)s\b/g, (_, what: string) => `--allow-${what.toLowerCase()}`);
 }
 
 function connectTo(url: string, target: ParsedUrl, flags: EndpointFlags, context: Context): Promise<Connection> {
@@ -115,6 +122,7 @@ async function listenAt(target: ParsedUrl, flags: EndpointFlags, context: Contex
   const { endpoint, username = "", password } = target;
   const tls = tlsFiles(target, flags);
   if (tls && !flags.cert) throw new UsageError(`Listening at ${endpoint.scheme}:// needs --cert and --key.`);
+  if (password === "") throw new UsageError("The password to listen with is empty.");
   if (password === undefined && !flags.ca && !flags.allowAnonymous && !isLoopback(endpoint.host)) {
     throw new UsageError(`Listening on ${endpoint.host} needs a user in the URL, --ca or --allow-anonymous.`);
   }

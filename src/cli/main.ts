@@ -4,6 +4,7 @@ import { Command, CommanderError } from "commander";
 import { EXIT } from "./command.js";
 import { defineReceive } from "./receive.js";
 import { defineSend } from "./send.js";
+import { withoutSecrets } from "./text.js";
 
 const { version } = createRequire(import.meta.url)("#manifest") as { version: string };
 
@@ -12,8 +13,7 @@ const program = new Command("linkwire")
   .version(version)
   .exitOverride()
   .showHelpAfterError("(add --help for usage)")
-  // A misplaced URL is quoted back, and may hold a password.
-  .configureOutput({ outputError: (text, write) => write(text.replace(/:\/\/\S*@/g, "://…@")) })
+  .configureOutput({ outputError: (text, write) => write(withoutSecrets(text)) })
   .addHelpText(
     "after",
     `

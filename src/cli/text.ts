@@ -16,6 +16,15 @@ export function escapeUnprintable(text: string): string {
   return text.replace(UNPRINTABLE, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`);
 }
 
+/** A usage error quotes a misplaced argument, which may be a URL, a connection string or a guess at a password option. */
+export function withoutSecrets(text: string): string {
+  return text
+    .replace(/:\/\/.*@/g, "://…@")
+    .replace(/(:\/\/[^\s?]*\?)[^\s']+/g, "$1…")
+    .replace(/(SharedAccess(?:Key|Signature)\s*=)[^;']+/gi, "$1…")
+    .replace(/(unknown option '(?:--[\w-]+=|-\w)).+'/, "$1…'");
+}
+
 export function toBuffer(bytes: Uint8Array): Buffer {
   return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
 }

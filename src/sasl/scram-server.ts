@@ -13,7 +13,7 @@ import {
 } from "./scram-keys.js";
 import { fromBase64, toBase64, toBytes, toText } from "./text.js";
 
-/** Gives a user's password or verifier, or undefined if there is no such user. */
+/** Gives a user's password or verifier, or undefined if there is no such user. An empty password lets nobody in. */
 export type ScramLookup = (
   username: string,
 ) => string | ScramVerifier | undefined | Promise<string | ScramVerifier | undefined>;
@@ -68,7 +68,9 @@ export class ScramServer {
   async #verifierOf(username: string): Promise<ScramVerifier> {
     const found = await this.#lookup(username);
     const salt = (await hmac(this.#saltSecret, username)).subarray(0, SALT_BYTES);
-    const { verifier } = await deriveKeys(typeof found === "string" ? found : createNonce(), salt, ITERATIONS);
+    // An empty password is an unset variable or a default for unknown users, and would let anyone in.
+    const password = typeof found === "string" && found !== "" ? found : createNonce();
+    const { verifier } = await deriveKeys(password, salt, ITERATIONS);
     // A lookup such as `(name) => users[name]` finds something under "constructor" and "__proto__" too.
     return typeof found === "object" && ArrayBuffer.isView(found?.storedKey) ? found : verifier;
   }

@@ -95,6 +95,10 @@ t.test("an unknown user gets a challenge like anyone's, and the same one each ti
   t.equal(new Set(challenges).size, 5);
 });
 
+t.test("an empty password lets nobody in", async (t) => {
+  await t.rejects(new ScramServer(() => "").checkPassword("user", ""), /password is wrong/);
+});
+
 t.test("passwords are prepared as RFC 4013 says", async (t) => {
   const server = new ScramServer(() => "IX a");
   await t.resolves(server.checkPassword("user", "I\u00adX\u00a0\u00aa"));

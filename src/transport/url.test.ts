@@ -48,6 +48,7 @@ t.test("an ambiguous URL fails, naming the cause and not the password", async (t
     "amqp://me:s3cret\\@host": /backslash/,
     "amqp://me:s3cret@host\n": /white space/,
     "amqp://me:s3cret%@host": /password has a "%"/,
+    "amqps://me:s3cret@host/shop?heartbeat=5": /takes no query/,
     "amqp://me:s3cret": /port/,
     "amqp://me:s3cret@host:65536": /port/,
     "amqp://me:s3cret@": /no host/,

@@ -41,6 +41,10 @@ export function parseUrl(text: unknown): ParsedUrl {
   if (path.includes("@")) {
     throw invalidArgument(`The URL has a raw "/" or "?" before an "@". ${ENCODE} In a path, write "@" as %40.`);
   }
+  // Other libraries read settings there, some of them for TLS, and ignoring those would mislead.
+  if (path.includes("?") && scheme.startsWith("amqp")) {
+    throw invalidArgument(`An ${scheme}:// URL takes no query. Give its settings as options.`);
+  }
 
   const at = authority.lastIndexOf("@");
   const [, host = "", port = ""] = HOST_AND_PORT.exec(authority.slice(at + 1)) ?? [];

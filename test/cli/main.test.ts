@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import t from "tap";
+import { withoutSecrets } from "../../src/cli/text.js";
 import { createAuthority } from "../support/certificates.js";
 import { run, start, startPeer } from "./command.js";
 
@@ -59,15 +60,30 @@ t.test("with nobody at the URL it fails, unless it is to reconnect", async (t) =
 t.test("wrong usage exits with 2 and names the cause", async (t) => {
   const cases = [
     [["amqp://me:s3cret@127.0.0.1:0"], /unknown command/],
+    [["receive", "--listen", "amqp://me@127.0.0.1:0", "jobs"], /Set LINKWIRE_PASSWORD/],
     [["receive", "amqp://127.0.0.1:0", "jobs", "--count", "1.5"], /--count.*whole number/],
     [["send", "amqp://me:s3cret#@127.0.0.1:0", "jobs"], /raw "#"/],
     [["send", "amqp://127.0.0.1:0", "jobs", "--insecure"], /need amqps/],
     [["receive", "--listen", "amqp://0.0.0.0:0", "jobs"], /--allow-anonymous/],
   ];
   for (const [args, stderr] of cases) {
-    const result = await run(t, args);
+    const result = await run(t, args, { env: { LINKWIRE_PASSWORD: "" } });
     t.match(result, { code: 2, stdout: /^$/, stderr });
     t.notMatch(result.stderr, "s3cret");
+  }
+});
+
+t.test("a usage error quotes no secret, in any form", async (t) => {
+  for (const [text, shown] of Object.entries({
+    "unknown command 'amqp://me:s3 cret@host'": "unknown command 'amqp://…@host'",
+    "unknown command 'wss://host/amqp?token=s3cret'": "unknown command 'wss://host/amqp?…'",
+    "'SharedAccessKey=s3cret=;SharedAccessKeyName=a'": "'SharedAccessKey=…;SharedAccessKeyName=a'",
+    "'SharedAccessSignature=SharedAccessSignature sr=a&sig=s3cret'": "'SharedAccessSignature=…'",
+    "unknown option '--password=s3cret'": "unknown option '--password=…'",
+    "unknown option '-ps3cret'": "unknown option '-p…'",
+    "unknown option '--cuont'": "unknown option '--cuont'",
+  })) {
+    t.equal(withoutSecrets(text), shown);
   }
 });
 

@@ -7,7 +7,7 @@ import { DIALECTS } from "./dialects.js";
 /** The option, or else the path of an amqp or amqps URL, which is where RabbitMQ's users write it. */
 export function virtualHostOf(url: string | readonly string[], options: ConnectOptions): string | undefined {
   const urls = [url].flat().filter((each) => /^amqps?:/i.test(each));
-  const paths = new Set(urls.map((each) => parseUrl(each).endpoint.path.replace(/^\/|\?.*/g, "")));
+  const paths = new Set(urls.map((each) => parseUrl(each).endpoint.path.slice(1)));
   if (paths.size > 1 && options.virtualHost === undefined) {
     throw invalidArgument("The paths of the URLs name different virtual hosts");
   }
