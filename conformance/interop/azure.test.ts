@@ -1,4 +1,5 @@
 // Azure's own library vouches for the stand-in, and exchanges messages with Linkwire through it.
+import { readFileSync } from "node:fs";
 import { createSasTokenProvider, parseConnectionString as theirParse } from "@azure/core-amqp";
 import { ServiceBusClient } from "@azure/service-bus";
 import { install } from "@sinonjs/fake-timers";
@@ -8,6 +9,14 @@ import { signedWith } from "../../src/client/azure/tokens.js";
 import { azureServiceBus } from "../../src/client/dialects/azure-service-bus.js";
 import { connect, json } from "../../src/index.js";
 import { KEY, sign, startServiceBus } from "../../test/azure/stand-in.js";
+import { record } from "./support/record.js";
+
+const { version } = JSON.parse(readFileSync("node_modules/@azure/service-bus/package.json", "utf8"));
+
+async function vouch(what, body) {
+  const result = await t.test(what, body);
+  record({ peer: "Azure's JS library", version, what, result: result?.ok ? "passed" : "failed" });
+}
 
 function azureClient(t, connectionString) {
   const client = new ServiceBusClient(connectionString, { retryOptions: { maxRetries: 0 } });
@@ -19,7 +28,7 @@ function azureClient(t, connectionString) {
 const PEEK_LOCK = { maxAutoLockRenewalDurationInMs: 0 };
 const one = async (receiver) => (await receiver.receiveMessages(1))[0];
 
-t.test("our token is theirs, for the same key, audience and time", async (t) => {
+await vouch("our SAS token is theirs, for the same key, audience and time", async (t) => {
   const clock = install({ toFake: ["Date"], now: 1_800_000_000_789 });
   const text = fc.string({ unit: "grapheme", minLength: 1 });
   const same = fc.asyncProperty(text, text, text, async (name, secret, path) => {
@@ -32,7 +41,7 @@ t.test("our token is theirs, for the same key, audience and time", async (t) => 
   await t.resolves(fc.assert(same, { seed: 1, numRuns: 200 }).finally(() => clock.uninstall()));
 });
 
-t.test("Azure's library sends, locks, abandons, defers and dead-letters through the stand-in", async (t) => {
+await vouch("Azure's library sends, locks, abandons, defers and dead-letters through the stand-in", async (t) => {
   const bus = await startServiceBus(t);
   const client = azureClient(t, bus.connectionString);
   await client.createSender("orders").sendMessages(["a", "b", "c"].map((body) => ({ body })));
@@ -52,7 +61,7 @@ t.test("Azure's library sends, locks, abandons, defers and dead-letters through 
   t.same([ready.length, locked.size, deferred.length], [0, 0, 1]);
 });
 
-t.test("Azure's library understands the stand-in's refusals", async (t) => {
+await vouch("Azure's library understands the stand-in's refusals", async (t) => {
   const bus = await startServiceBus(t);
   const send = (connectionString, queue = "orders") =>
     azureClient(t, connectionString).createSender(queue).sendMessages({ body: 1 });
@@ -67,7 +76,7 @@ t.test("Azure's library understands the stand-in's refusals", async (t) => {
   await t.rejects(receiver.completeMessage(message), { code: "MessageLockLost" });
 });
 
-t.test("both clients ask for the same addresses, audiences and settle modes", async (t) => {
+await vouch("both clients ask the stand-in for the same addresses, audiences and settle modes", async (t) => {
   const bus = await startServiceBus(t);
   const client = azureClient(t, bus.connectionString);
   await client.createSender("events").sendMessages({ body: 1 });
@@ -88,7 +97,7 @@ t.test("both clients ask for the same addresses, audiences and settle modes", as
   t.equal(bus.all("put")[0].audience, `${theirParse(bus.connectionString).Endpoint}events`);
 });
 
-t.test("messages cross between Azure's library and Linkwire", async (t) => {
+await vouch("messages cross the stand-in between Azure's library and Linkwire", async (t) => {
   const bus = await startServiceBus(t);
   const client = azureClient(t, bus.connectionString);
   await using connection = await connect(bus.connectionString);
