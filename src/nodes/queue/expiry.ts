@@ -9,30 +9,34 @@ export class Expiry {
   #alarm: Alarm | undefined = undefined;
   /** False once it is certain that no message in the queue has an expiry time. */
   possible = false;
-  /** The front may have changed. Looking when it has not could read a page for nothing. */
-  stale = true;
+  /** By priority: whether the lane's front is as it was last seen. Looking again could read a page for nothing. */
+  #seen: boolean[] = [];
 
   constructor(queue: Queue, backlog: Backlog) {
     this.#queue = queue;
     this.#backlog = backlog;
   }
 
+  onFrontChanged(): void {
+    if (this.#seen.length > 0) this.#seen = [];
+  }
+
   check(now: number): void {
     const backlog = this.#backlog;
     if (backlog.ready + backlog.taken === 0) this.possible = false;
-    if (!this.possible || !this.stale) return;
+    if (!this.possible) return;
     const { head, lanes } = backlog;
-    let found = true;
     for (const lane of lanes) {
+      if (this.#seen[lane.priority] === true) continue;
       let entry = head.peekIn(lane);
       for (; entry?.hasExpired(now) === true; entry = head.peekIn(lane)) {
         backlog.take(entry);
         this.#queue.giveUp(entry, "expired");
       }
-      if (entry === undefined) found &&= lane.ready === 0;
-      else if (entry.expiresAt !== 0) this.#setAlarm(entry.expiresAt + 1);
+      if (entry === undefined) continue;
+      this.#seen[lane.priority] = true;
+      if (entry.expiresAt !== 0) this.#setAlarm(entry.expiresAt + 1);
     }
-    this.stale = !found;
   }
 
   stop(): void {
@@ -41,7 +45,7 @@ export class Expiry {
 
   #setAlarm(time: number): void {
     this.#alarm ??= this.#queue.context.timers.alarm(() => {
-      this.stale = true;
+      this.onFrontChanged();
       this.#queue.wake();
     });
     this.#alarm.setBy(time);

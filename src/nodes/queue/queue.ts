@@ -161,7 +161,10 @@ export class Queue implements Task {
   }
 
   run(): void {
-    if (this.#purges.length > 0) this.#purges = this.#purges.filter((purge) => !purge.proceed());
+    if (this.#purges.length > 0) {
+      this.#purges = this.#purges.filter((purge) => !purge.proceed());
+      this.#expiry.onFrontChanged();
+    }
     if (this.deleted) return;
     const now = this.dispatch();
     this.#arrivalTime = 0;
@@ -182,7 +185,7 @@ export class Queue implements Task {
     } finally {
       this.#dispatching = false;
     }
-    if (this.#backlog.ready !== ready) this.#expiry.stale = true;
+    if (this.#backlog.ready !== ready) this.#expiry.onFrontChanged();
     return now;
   }
 
@@ -202,7 +205,7 @@ export class Queue implements Task {
     if (entry.page === undefined) return this.#openSchedule().add(entry);
     if (entry.expiresAt !== 0) this.#expiry.possible = true;
     if (entry.expiresAt === ON_ARRIVAL) entry.expiresAt = this.#arrivalTime ||= Date.now();
-    if (entry.page.lane.ready === 0) this.#expiry.stale = true;
+    if (entry.page.lane.ready === 0) this.#expiry.onFrontChanged();
     this.counts.published++;
     this.#backlog.activate(entry);
     this.wake();
@@ -253,7 +256,7 @@ export class Queue implements Task {
     }
     this.counts.redelivered++;
     this.#backlog.putBack(entry);
-    this.#expiry.stale = true;
+    this.#expiry.onFrontChanged();
     this.wake();
   }
 
@@ -288,7 +291,7 @@ export class Queue implements Task {
       if (entry === undefined) return;
       backlog.take(entry);
       this.giveUp(entry, "maxlen");
-      this.#expiry.stale = true;
+      this.#expiry.onFrontChanged();
       this.wake();
     }
   }

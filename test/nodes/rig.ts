@@ -1,0 +1,126 @@
+// The nodes with no protocol in front, over a store that a test can slow down, break and crash.
+import assert from "node:assert/strict";
+import { randomUUID } from "node:crypto";
+import { setImmediate as turn } from "node:timers/promises";
+import { Link } from "../../src/link/link.js";
+import { Scheduler } from "../../src/link/scheduler.js";
+import { encodeMessage } from "../../src/message/encode.js";
+import { Amqp10Message } from "../../src/nodes/held/amqp10-message.js";
+import { Envelope } from "../../src/nodes/held/envelope.js";
+import { ALL_RIGHTS, Caller } from "../../src/nodes/host/caller.js";
+import { Hosts } from "../../src/nodes/host/hosts.js";
+import { post } from "../../src/nodes/posting.js";
+import { createMemoryStore } from "../../src/store/memory.js";
+
+const keyOf = ({ queue, lane, dueAt, position }) => `${queue}/${lane}/${dueAt}/${position}`;
+
+/** Holds the nodes to their side of the store contract, too. */
+export class Disk {
+  content = createMemoryStore();
+  keys = new Set<string>();
+  failing = false;
+  free = Infinity;
+  running = 0;
+  commits = 0;
+  /** Awaited in the middle of each commit and read. */
+  delay = () => turn();
+  faults = [];
+
+  /** A store for one life of the broker. After `crash` it does nothing, and never answers. */
+  mount() {
+    let crashed = false;
+    const slowly = async (work) => {
+      this.running++;
+      await this.delay();
+      const result = crashed ? undefined : work();
+      result?.catch(() => {});
+      await this.delay();
+      this.running--;
+      return crashed ? new Promise(() => {}) : result;
+    };
+    return {
+      persistent: true,
+      load: () => this.content.load(),
+      commit: (changes) => slowly(async () => this.#commit(changes)),
+      read: (range) => slowly(() => this.content.read(range)),
+      freeBytes: async () => this.free,
+      close: async () => {},
+      crash: () => (crashed = true),
+    };
+  }
+
+  #commit(changes) {
+    if (this.failing) throw new Error("no space left on device");
+    this.commits++;
+    const added = new Set();
+    for (const change of changes) {
+      for (const key of change.kind === "add" ? change.entries.map(keyOf) : []) {
+        if (this.keys.has(key)) this.faults.push(`${key} is added twice`);
+        this.keys.add(key);
+        added.add(key);
+      }
+      const key = change.entry && keyOf(change.entry);
+      if (key && (!this.keys.has(key) || added.has(key)))
+        this.faults.push(`${change.kind} of ${key}, which is not there`);
+      if (change.kind === "remove") this.keys.delete(key);
+      if (change.kind !== "drop") continue;
+      for (const each of this.keys) if (each.startsWith(`${change.queue}/`)) this.keys.delete(each);
+    }
+    return this.content.commit(changes);
+  }
+}
+
+export class Rig {
+  caller = new Caller("tester", ALL_RIGHTS);
+  faults = [];
+  hosts;
+  host;
+  store;
+  scheduler = new Scheduler(
+    () => queueMicrotask(() => this.scheduler.run()),
+    (fault) => this.faults.push(fault),
+  );
+
+  constructor(readonly disk) {}
+
+  static async start(disk = new Disk(), limits = {}) {
+    const rig = new Rig(disk);
+    const log = (level, { err }, message) => level === "error" && !/write/.test(message) && rig.faults.push(err);
+    rig.store = disk.mount();
+    rig.hosts = await Hosts.open({ scheduler: rig.scheduler, store: rig.store, limits, newId: randomUUID, log });
+    rig.host = rig.hosts.declare("/");
+    return rig;
+  }
+
+  declare(name, args = {}, more = {}) {
+    const definition = { name, durable: true, exclusive: false, autoDelete: false, honoursPriorities: true };
+    return this.host.declareQueue(this.caller, { ...definition, arguments: args, ...more });
+  }
+
+  message(fields, key = "", exchange = "") {
+    return new Amqp10Message(encodeMessage(fields), new Envelope(exchange, [key]));
+  }
+
+  /** Gives the failure, if there is one. */
+  send(queue, fields) {
+    return new Promise((onPosted) => post(this.message(fields, queue.name), [queue], { onPosted }));
+  }
+
+  /** A consumer with no credit yet, whose handouts go to `onDelivery`. */
+  consume(queue, options, onDelivery) {
+    const nothing = () => {};
+    const end = { streams: false, onJoin: nothing, hasRoom: () => true, onDrained: nothing, onSenderClosed: nothing };
+    return new Link(this.scheduler, queue.consume({ caller: this.caller, ...options }), { ...end, onDelivery });
+  }
+
+  /** Resolves when nothing is under way, but for what waits on a timer. */
+  async quiet() {
+    for (let calm = 0; calm < 2; await turn()) calm = this.disk.running === 0 ? calm + 1 : 0;
+    assert.deepEqual([...this.faults, ...this.disk.faults], []);
+  }
+
+  crash() {
+    this.store.crash();
+    this.hosts.context.timers.close();
+  }
+}
