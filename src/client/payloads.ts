@@ -1,6 +1,6 @@
 import { allocate } from "#platform";
 import { Writer } from "../codec/writer.js";
-import { writeMessage } from "../message/encode.js";
+import { writeSections } from "../message/encode.js";
 import type { MessageInit } from "../message/message.js";
 
 const SLAB_BYTES = 256 * 1024;
@@ -42,7 +42,10 @@ export class Payloads {
     const writer = nested ? new Writer(1024) : this.#writer;
     this.#encoding = true;
     try {
-      writeMessage(writer, message, durableByDefault);
+      writeSections(writer, message, durableByDefault);
+    } catch (error) {
+      writer.truncate(0);
+      throw error;
     } finally {
       this.#encoding = nested;
     }

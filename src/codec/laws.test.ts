@@ -3,6 +3,9 @@ import fc from "fast-check";
 import rhea from "rhea";
 import t from "tap";
 import * as amqp from "../codec.js";
+import { readSmallRecord } from "./read-small-record.js";
+import { readRecord } from "./read-value.js";
+import { Reader } from "./reader.js";
 
 const { decode, decodeExact, decodeMessage, encode, encodeMessage } = amqp;
 const holds = (t, numRuns, ...args) => t.doesNotThrow(() => fc.assert(fc.property(...args), { seed: 1999, numRuns }));
@@ -200,4 +203,47 @@ t.test("rhea reads and rewrites what we write", async (t) => {
     writer.write(new rhea.types.Reader(Buffer.from(encode(sent))).read());
     assert.deepEqual(decodeExact(writer.toBuffer()), sent);
   });
+});
+
+t.test("the short cut for small maps agrees with the general reader, also on damaged bytes", async (t) => {
+  const key = fc.oneof(name, fc.constantFrom("a", "b", "é"));
+  const simple = fc.oneof(fc.string(), fc.integer(), fc.boolean(), fc.constantFrom(null, "é", [1]));
+  const damage = fc.constantFrom(0, 1, 2, 5, 0x61, 0x40, 0xa1, 0xa3, 0xc1, 0xff);
+  let taken = 0;
+  const agree = (bytes, end) => {
+    const [quick, general] = [new Reader(bytes, 0, end), new Reader(bytes, 0, end)];
+    const readGeneral = () => readRecord(general, "map", "string", "plain");
+    let record;
+    try {
+      record = readSmallRecord(quick);
+    } catch (error) {
+      return assert.throws(readGeneral, { message: error.message });
+    }
+    if (record !== undefined) {
+      assert.deepEqual(record, readGeneral());
+      taken++;
+    }
+    assert.deepEqual([quick.position, quick.end], [general.position, general.end]);
+  };
+  holds(t, 200, fc.array(fc.tuple(key, simple), { maxLength: 8 }), damage, (entries, octet) => {
+    const bytes = encode(new Map(entries));
+    agree(bytes, bytes.length);
+    agree(bytes, bytes.length - 1);
+    for (let at = 0; at < bytes.length; at++) agree(bytes.with(at, octet), bytes.length);
+  });
+  t.ok(taken > 500);
+});
+
+t.test("remembered keys are never mistaken for ones that differ in a single character", async (t) => {
+  for (let length = 1; length <= 50; length++) {
+    for (let at = 0; at < length; at++) {
+      for (const letter of "aaabbbé") {
+        const record = { ["a".repeat(at) + letter + "a".repeat(length - at - 1)]: 1 };
+        assert.deepEqual(encode(record), encode(new Map(Object.entries(record))));
+        assert.deepEqual(decode(encode(record)), record);
+      }
+    }
+  }
+  const both = encodeMessage({ messageAnnotations: { a: 1 }, applicationProperties: { a: 1 } });
+  t.match(Buffer.from(both).toString("hex"), /^005372c10602a301615401005374c10602a101615401/);
 });

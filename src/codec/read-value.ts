@@ -2,7 +2,7 @@ import { Decimal } from "./decimal.js";
 import { MAX_DEPTH, hex, malformed, show } from "./faults.js";
 import { typeOfCode, wrongType } from "./format-codes.js";
 import { type Entry, type KeyType, define, keyIdentity, keyName, mayBeIndex, rememberKeys } from "./map-keys.js";
-import { readKey, readText } from "./read-text.js";
+import { keyAt, readText } from "./read-text.js";
 import type { Reader } from "./reader.js";
 import { AmqpArray, Described, type ScalarType, Typed, isExact } from "./typed.js";
 import { isAscii, isCodePoint, uuid } from "./values.js";
@@ -191,7 +191,7 @@ function plainMap(reader: Reader, code: number, depth: number): Record<string, u
     const keyCode = reader.u8();
     if ((keyCode & 0xed) !== 0xa1) break; // neither a string nor a symbol
     const size = reader.size(keyCode);
-    const key = readKey(reader, size);
+    const key = keyAt(reader.bytes, reader.advance(size), size);
     // Looking for a duplicate is slow, and needed only after a key with a like size and last byte.
     const signature = 1 << (size + reader.bytes[reader.position - 1]!);
     if ((signatures & signature) !== 0 && Object.hasOwn(record, key)) break;

@@ -10,7 +10,7 @@ const scratch = new DataView(new ArrayBuffer(8));
 
 /** A cursor over encoded bytes. Every read is checked against {@link end}. */
 export class Reader {
-  bytes: Uint8Array = NO_BYTES;
+  bytes: Uint8Array;
   position = 0;
   /** The end of the input, or of the list, map or array that is being read. */
   end = 0;
@@ -21,12 +21,20 @@ export class Reader {
   private buffer: ArrayBufferLike | undefined = undefined;
 
   constructor(bytes: Uint8Array = NO_BYTES, start = 0, end = bytes.length) {
-    this.reset(bytes, start, end);
+    this.bytes = bytes;
+    this.select(start, end);
   }
 
   reset(bytes: Uint8Array, start = 0, end = bytes.length): void {
-    if (bytes !== this.bytes) this.buffer = undefined;
-    this.bytes = bytes;
+    if (bytes !== this.bytes) {
+      this.buffer = undefined;
+      this.bytes = bytes;
+    }
+    this.select(start, end);
+  }
+
+  /** Moves to another range of the same bytes. */
+  select(start: number, end: number): void {
     this.position = start;
     this.end = end;
     this.elementsLeft = Math.min(2 * (end - start) + FREE_ELEMENTS, MAX_ELEMENTS);
@@ -104,11 +112,12 @@ export class Reader {
 
   /** Enters the list that holds a composite's fields, and returns how many there are. */
   enterList(name: string): number {
-    const code = this.u8();
-    if (code === 0xc0 || code === 0xd0) return this.enter(code);
-    if (code !== 0x45) throw wrongType(name, "list", code);
-    this.end = this.position;
-    return 0;
+    const { bytes, position, end } = this;
+    const size = end - position > 2 && bytes[position] === 0xc0 ? bytes[position + 1]! : 0;
+    if (size === 0 || size > end - position - 2) return this.enterAnyList(name);
+    this.position = position + 3;
+    this.end = position + 2 + size;
+    return bytes[position + 2]!;
   }
 
   /** Steps over `unread` last items, checks that the size was true, and restores the end saved before entering. */
@@ -137,6 +146,14 @@ export class Reader {
     this.elementsLeft -= count;
     if (this.elementsLeft < 0)
       throw malformed(`a value has too many elements: more than its bytes can hold, or over ${MAX_ELEMENTS}`);
+  }
+
+  private enterAnyList(name: string): number {
+    const code = this.u8();
+    if (code === 0xc0 || code === 0xd0) return this.enter(code);
+    if (code !== 0x45) throw wrongType(name, "list", code);
+    this.end = this.position;
+    return 0;
   }
 
   private eightBytes(): DataView {

@@ -2,7 +2,7 @@
 // Each function writes a value that is known to fit its type, in the smallest encoding.
 import { Unwritable } from "./faults.js";
 import { isAscii } from "./values.js";
-import { type Writer, storeU32 } from "./writer.js";
+import type { Writer } from "./writer.js";
 
 const utf8 = new TextEncoder();
 const scratch = new DataView(new ArrayBuffer(8));
@@ -10,19 +10,14 @@ const scratch = new DataView(new ArrayBuffer(8));
 const SHORT_CHARS = 64;
 
 function writeOctet(writer: Writer, code: number, octet: number): void {
-  const bytes = writer.reserve(2);
-  const at = writer.position;
-  bytes[at] = code;
-  bytes[at + 1] = octet;
-  writer.position = at + 2;
+  const at = writer.claim(2);
+  writer.words.setUint16(at, (code << 8) | (octet & 0xff));
 }
 
 function writeWord(writer: Writer, code: number, word: number): void {
-  const bytes = writer.reserve(5);
-  const at = writer.position;
-  bytes[at] = code;
-  storeU32(bytes, at + 1, word);
-  writer.position = at + 5;
+  const at = writer.claim(5);
+  writer.words.setUint8(at, code);
+  writer.words.setUint32(at + 1, word);
 }
 
 export function writeUint(writer: Writer, value: number): void {
@@ -101,20 +96,32 @@ export function writeAnySymbol(writer: Writer, text: string): void {
   if (!writeShortAscii(writer, 0xa3, text)) writeUtf8(writer, 0xa3, text);
 }
 
+/** Goes four characters at a time, because a round of a loop costs as much as a character. */
 function writeShortAscii(writer: Writer, code: number, text: string): boolean {
   const length = text.length;
   if (length > SHORT_CHARS) return false;
-  const bytes = writer.reserve(length + 2);
-  const at = writer.position + 2;
-  for (let index = 0; index < length; index++) {
-    const unit = text.charCodeAt(index);
-    if (unit > 0x7f) return false;
-    bytes[at + index] = unit;
+  const start = writer.claim(length + 2);
+  const { words } = writer;
+  words.setUint16(start, (code << 8) | length);
+  const at = start + 2;
+  let bits = 0;
+  let index = 0;
+  for (; index < length - 3; index += 4) {
+    const a = text.charCodeAt(index);
+    const b = text.charCodeAt(index + 1);
+    const c = text.charCodeAt(index + 2);
+    const d = text.charCodeAt(index + 3);
+    bits |= a | b | c | d;
+    words.setInt32(at + index, a | (b << 8) | (c << 16) | (d << 24), true);
   }
-  bytes[at - 2] = code;
-  bytes[at - 1] = length;
-  writer.position = at + length;
-  return true;
+  for (; index < length; index++) {
+    const unit = text.charCodeAt(index);
+    bits |= unit;
+    words.setUint8(at + index, unit);
+  }
+  if (bits <= 0x7f) return true;
+  writer.position = start;
+  return false;
 }
 
 function writeUtf8(writer: Writer, code: number, text: string): void {
@@ -145,18 +152,14 @@ function encodeInto(writer: Writer, text: string, room: number): number {
 
 /** The start of a described value whose descriptor is a small ulong, as all of the standard's are. */
 export function writeDescriptor(writer: Writer, code: number): void {
-  const bytes = writer.reserve(3);
-  const at = writer.position;
-  bytes[at] = 0x00;
-  bytes[at + 1] = 0x53;
-  bytes[at + 2] = code;
-  writer.position = at + 3;
+  const at = writer.claim(3);
+  writer.words.setUint16(at, 0x0053);
+  writer.words.setUint8(at + 2, code);
 }
 
 /** Leaves room for the header of a list, map or array, and returns the mark that {@link endCompound} needs. */
 export function beginCompound(writer: Writer): number {
-  writer.reserve(3);
-  writer.position += 3;
+  writer.claim(3);
   return writer.length - 3;
 }
 
@@ -164,11 +167,9 @@ export function beginCompound(writer: Writer): number {
 export function endCompound(writer: Writer, mark: number, code: number, count: number): void {
   const size = writer.length - mark - 2;
   if (size > 0xff || count > 0xff) return endWideCompound(writer, mark, code, count);
-  const bytes = writer.bytes;
   const at = writer.position - size - 2;
-  bytes[at] = code;
-  bytes[at + 1] = size;
-  bytes[at + 2] = count;
+  writer.words.setUint8(at, code);
+  writer.words.setUint16(at + 1, (size << 8) | count);
 }
 
 function endWideCompound(writer: Writer, mark: number, code: number, count: number): void {

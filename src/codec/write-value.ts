@@ -4,6 +4,7 @@ import { type Entry, type KeyType, hasWireKeys, keyIdentity, keyName, wireEntrie
 import { isBytes, isDate, isList, isMap, isRecord } from "./native.js";
 import { type AmqpArray, type Described, type ExactValue, isExact } from "./typed.js";
 import { MAX_LONG, MIN_LONG } from "./values.js";
+import { writeKey } from "./write-key.js";
 import * as primitive from "./write-primitives.js";
 import type { Writer } from "./writer.js";
 
@@ -15,7 +16,7 @@ export function writeValue(writer: Writer, value: unknown, depth = 0): void {
   if (typeof value === "string") {
     primitive.writeString(writer, value);
   } else if (typeof value === "number") {
-    if (Object.is(value, value | 0)) return primitive.writeInt(writer, value);
+    if (value === (value | 0) && (value !== 0 || 1 / value > 0)) return primitive.writeInt(writer, value);
     writer.u8(0x82);
     primitive.writeDoubleBits(writer, value);
   } else if (typeof value === "boolean") {
@@ -104,7 +105,7 @@ function writeList(writer: Writer, items: readonly unknown[], depth: number): vo
   primitive.endCompound(writer, mark, 0xc0, count);
 }
 
-/** Writes an object as a map, with `writeItem` for its values. */
+/** Writes an object as a map, with `writeItem` for the values that are not strings. */
 export function writeRecord(
   writer: Writer,
   record: Readonly<Record<string, unknown>>,
@@ -123,9 +124,9 @@ export function writeRecord(
     const value = record[key];
     if (value === undefined) continue;
     try {
-      if (keyType === "string") primitive.writeString(writer, key);
-      else primitive.writeSymbol(writer, key);
-      writeItem(writer, value, depth);
+      writeKey(writer, key, keyType, count >> 1);
+      if (typeof value === "string") primitive.writeString(writer, value);
+      else writeItem(writer, value, depth);
     } catch (error) {
       throw within(error, record, key);
     }

@@ -1,6 +1,7 @@
 import { allocate } from "#platform";
 
 const NO_BYTES = new Uint8Array(0);
+const NO_WORDS = new DataView(NO_BYTES.buffer);
 /** Room left behind a large write, so that the few bytes which follow it do not move it again. */
 const SLACK_BYTES = 1024;
 
@@ -12,6 +13,8 @@ const SLACK_BYTES = 1024;
 export class Writer {
   /** The current slab. Encoders {@link reserve} room, store at {@link position} and advance it. */
   bytes: Uint8Array = NO_BYTES;
+  /** The same slab, for storing several bytes at once. */
+  words: DataView = NO_WORDS;
   position = 0;
   private buffer: ArrayBufferLike = NO_BYTES.buffer;
   private start = 0;
@@ -49,21 +52,27 @@ export class Writer {
     return this.bytes;
   }
 
+  /** Makes room for `count` bytes and steps over it. Returns where it starts, in a slab that may be a new one. */
+  claim(count: number): number {
+    if (this.position + count > this.limit) this.grow(count);
+    const at = this.position;
+    this.position = at + count;
+    return at;
+  }
+
   u8(value: number): void {
-    this.reserve(1)[this.position++] = value;
+    const at = this.claim(1);
+    this.words.setUint8(at, value);
   }
 
   u16(value: number): void {
-    const bytes = this.reserve(2);
-    const at = this.position;
-    bytes[at] = value >>> 8;
-    bytes[at + 1] = value;
-    this.position = at + 2;
+    const at = this.claim(2);
+    this.words.setUint16(at, value);
   }
 
   u32(value: number): void {
-    storeU32(this.reserve(4), this.position, value);
-    this.position += 4;
+    const at = this.claim(4);
+    this.words.setUint32(at, value);
   }
 
   raw(source: Uint8Array, start = 0, end = source.length): void {
@@ -84,7 +93,7 @@ export class Writer {
   }
 
   patchU32(offset: number, value: number): void {
-    storeU32(this.bytes, this.start + offset, value);
+    this.words.setUint32(this.start + offset, value);
   }
 
   /** Moves everything from `offset` on by `distance` bytes: forward to open a gap, or back to close one. */
@@ -100,7 +109,7 @@ export class Writer {
   draft(): Writer {
     const draft = this.spareDraft ?? new Writer(this.slabBytes, this.newSlab);
     this.spareDraft = undefined;
-    draft.use(this.bytes, this.buffer, this.position, this.position, this.limit);
+    draft.share(this, this.position);
     this.limit = this.position;
     return draft;
   }
@@ -110,7 +119,7 @@ export class Writer {
       this.position = draft.position;
       this.limit = draft.limit;
     } else if (this.length === 0) {
-      this.use(draft.bytes, draft.buffer, draft.start, draft.position, draft.limit);
+      this.share(draft, draft.start);
     } else {
       this.raw(draft.bytes, draft.start, draft.position);
     }
@@ -123,26 +132,29 @@ export class Writer {
     const slab =
       needed <= this.slabBytes ? this.newSlab(this.slabBytes) : allocate(Math.max(needed + SLACK_BYTES, 2 * length));
     if (length > 0) slab.set(this.bytes.subarray(this.start, this.position));
-    this.use(slab, slab.buffer, 0, length, slab.length);
+    this.use(slab, length);
   }
 
   // A small view would keep the whole slab alive.
   private dropOversizedSlab(): void {
-    if (this.bytes.length > this.slabBytes) this.use(NO_BYTES, NO_BYTES.buffer, 0, 0, 0);
+    if (this.bytes.length > this.slabBytes) this.use(NO_BYTES, 0);
   }
 
-  private use(bytes: Uint8Array, buffer: ArrayBufferLike, start: number, position: number, limit: number): void {
-    this.bytes = bytes;
-    this.buffer = buffer;
-    this.start = start;
+  private use(slab: Uint8Array, position: number): void {
+    this.bytes = slab;
+    this.buffer = slab.buffer;
+    this.words = slab === NO_BYTES ? NO_WORDS : new DataView(this.buffer);
+    this.start = 0;
     this.position = position;
-    this.limit = limit;
+    this.limit = slab.length;
   }
-}
 
-export function storeU32(bytes: Uint8Array, at: number, value: number): void {
-  bytes[at] = value >>> 24;
-  bytes[at + 1] = value >>> 16;
-  bytes[at + 2] = value >>> 8;
-  bytes[at + 3] = value;
+  private share(other: Writer, start: number): void {
+    this.bytes = other.bytes;
+    this.buffer = other.buffer;
+    this.words = other.words;
+    this.start = start;
+    this.position = other.position;
+    this.limit = other.limit;
+  }
 }

@@ -1,5 +1,6 @@
 import { wrongValue } from "../codec/faults.js";
 import { isBytes } from "../codec/native.js";
+import { readSmallRecord } from "../codec/read-small-record.js";
 import { readRecord } from "../codec/read-value.js";
 import type { Typed } from "../codec/typed.js";
 import type { ExactMessage, Message, MessageInit } from "./message.js";
@@ -15,7 +16,6 @@ import {
   readMap,
 } from "./read-sections.js";
 import { rewrite } from "./rewrite.js";
-import { DATA } from "./section-codes.js";
 
 /** Application properties and bodies up to this size cost less to decode than to put off. */
 const EAGER_BYTES = 1024;
@@ -64,13 +64,16 @@ class ReceivedMessage {
       this.#defer("applicationProperties");
     } else {
       const reader = origin.open(origin.propertiesEnd, origin.applicationPropertiesEnd);
-      if (reader) fields.applicationProperties = readRecord(reader, "applicationProperties", "string", "plain");
+      if (reader) {
+        fields.applicationProperties =
+          readSmallRecord(reader) ?? readRecord(reader, "applicationProperties", "string", "plain");
+      }
     }
 
-    const isOneView = origin.bodySection === DATA && origin.bodySectionCount === 1;
     const standIn = parsed ?? origin.streaming;
     if (standIn !== undefined) fields.body = standIn.body;
-    else if (isOneView || origin.bodyEnd - origin.bodyStart <= EAGER_BYTES) fields.body = plainBody(origin);
+    else if (origin.dataStart > 0) fields.body = origin.data();
+    else if (origin.bodyEnd - origin.bodyStart <= EAGER_BYTES) fields.body = plainBody(origin);
     else this.#defer("body");
 
     if (origin.streaming !== undefined || (origin.footerEnd > 0 && openMap(origin, "footer"))) this.#defer("footer");

@@ -24,7 +24,8 @@ export function encodeMessage<B = unknown>(message: MessageInit<B>): Uint8Array 
   return encodeWith(writeSections, message);
 }
 
-function writeSections(writer: Writer, message: MessageInit, durableByDefault = false): void {
+/** Like {@link writeMessage}, for a writer that nothing else can reach. If it throws, a part has been written. */
+export function writeSections(writer: Writer, message: MessageInit, durableByDefault = false): void {
   const origin = originOf(message);
   if (origin === undefined) {
     checkFields(message);

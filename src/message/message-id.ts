@@ -4,7 +4,7 @@ import { readPlain } from "../codec/read-value.js";
 import type { Reader } from "../codec/reader.js";
 import { type Typed, type Uuid, isExact } from "../codec/typed.js";
 import { MAX_ULONG } from "../codec/values.js";
-import { any } from "../codec/write-fields.js";
+import { any, string } from "../codec/write-fields.js";
 import { writeUlong } from "../codec/write-primitives.js";
 import type { Writer } from "../codec/writer.js";
 
@@ -26,7 +26,9 @@ export function readMessageId(reader: Reader, name: string): MessageId | undefin
 }
 
 export function writeMessageId(writer: Writer, id: MessageIdInit, name: string): void {
-  if (typeof id === "string" || isBytes(id) || (isExact(id) && ["uuid", "ulong"].includes(id.type))) {
+  if (typeof id === "string") {
+    string(writer, id, name);
+  } else if (isBytes(id) || (isExact(id) && ["uuid", "ulong"].includes(id.type))) {
     any(writer, id, name);
   } else if ((typeof id === "bigint" || (typeof id === "number" && Number.isSafeInteger(id))) && fitsUlong(id)) {
     writeUlong(writer, BigInt(id));

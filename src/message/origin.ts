@@ -11,7 +11,6 @@ import {
   checkSectionType,
   outOfOrder,
   readSectionCode,
-  smallSectionEnd,
 } from "./section-codes.js";
 
 /** The key under which a received message shows its {@link Origin}, to every copy of the library. */
@@ -39,6 +38,8 @@ export class Origin {
   /** The descriptor of the body's sections, or 0 if there are none. */
   bodySection = 0;
   bodySectionCount = 0;
+  /** Where the content starts, if the body is one data section. Otherwise 0. */
+  dataStart = 0;
   footerStart = 0;
   footerEnd = 0;
   streaming: Streaming | undefined = undefined;
@@ -49,15 +50,7 @@ export class Origin {
 
   constructor(readonly bytes: Uint8Array) {
     this.cursor = new Reader(bytes);
-    for (let start = 0, previous = 0; start < bytes.length;) {
-      let end = smallSectionEnd(bytes, start);
-      const section = end > 0 ? bytes[start + 2]! : this.skipSection(start);
-      if (end === 0) end = this.cursor.position;
-      if (!this.mayFollow(section, previous)) throw outOfOrder(section, previous);
-      this.place(section, start, end);
-      previous = section;
-      start = end;
-    }
+    if (!this.placeUsualSections()) this.placeSections();
   }
 
   /** The bytes that hold the footer. */
@@ -68,7 +61,7 @@ export class Origin {
   /** The one reader, set to a range of whole sections. What it reads is frozen, like the message. */
   reader(start: number, end: number): Reader {
     const reader = this.cursor;
-    reader.reset(this.bytes, start, end);
+    reader.select(start, end);
     reader.freezes = true;
     return reader;
   }
@@ -80,6 +73,67 @@ export class Origin {
     if (this.bytes[start + 1] === 0x53) reader.position = start + 3;
     else readSectionCode(reader);
     return this.bytes[reader.position] === 0x40 ? undefined : reader;
+  }
+
+  /** A view of the content of the only data section. */
+  data(): Uint8Array {
+    const { cursor, dataStart, bodyEnd } = this;
+    cursor.position = dataStart;
+    cursor.end = bodyEnd;
+    return cursor.view(bodyEnd - dataStart);
+  }
+
+  /** Most messages are some small sections and then one body section. Returns whether this one is. */
+  private placeUsualSections(): boolean {
+    const { bytes } = this;
+    // Each word is a descriptor and the format code of a list or map with a one-byte size.
+    let at = 0;
+    let word = sectionWord(bytes, at);
+    if (word === 0x005370c0) word = sectionWord(bytes, (at += 5 + bytes[at + 4]!));
+    const headerEnd = at;
+    if (word === 0x005372c1) word = sectionWord(bytes, (at += 5 + bytes[at + 4]!));
+    const messageAnnotationsEnd = at;
+    if (word === 0x005373c0) word = sectionWord(bytes, (at += 5 + bytes[at + 4]!));
+    const propertiesEnd = at;
+    if (word === 0x005374c1) word = sectionWord(bytes, (at += 5 + bytes[at + 4]!));
+
+    const section = word >> 8;
+    if (word === 0x005375a0 && at + 5 + bytes[at + 4]! === bytes.length) {
+      this.dataStart = at + 5;
+    } else if (section === 0x005375 || section === 0x005377) {
+      this.skipSection(at);
+      if (this.cursor.position !== bytes.length) return false;
+      if (section === 0x005375) this.dataStart = this.contentStart(at);
+    } else {
+      return false;
+    }
+    this.headerEnd = this.deliveryAnnotationsEnd = headerEnd;
+    this.messageAnnotationsEnd = messageAnnotationsEnd;
+    this.propertiesEnd = propertiesEnd;
+    this.applicationPropertiesEnd = this.bodyStart = at;
+    this.bodyEnd = bytes.length;
+    this.bodySection = section & 0xff;
+    this.bodySectionCount = 1;
+    return true;
+  }
+
+  private placeSections(): void {
+    for (let start = 0, previous = 0; start < this.bytes.length; start = this.cursor.position) {
+      const section = this.skipSection(start);
+      if (!this.mayFollow(section, previous)) throw outOfOrder(section, previous);
+      this.place(section, start, this.cursor.position);
+      previous = section;
+    }
+    if (this.bodySection === DATA && this.bodySectionCount === 1) this.dataStart = this.contentStart(this.bodyStart);
+  }
+
+  private contentStart(dataSectionStart: number): number {
+    const reader = this.cursor;
+    reader.position = dataSectionStart;
+    readSectionCode(reader);
+    const code = reader.u8();
+    if (code !== 0x40) reader.size(code);
+    return reader.position;
   }
 
   private skipSection(start: number): number {
@@ -114,6 +168,12 @@ export class Origin {
       this.applicationPropertiesEnd = end;
     }
   }
+}
+
+/** The first four bytes of the section at `at`, or 0 if there is no room for them and a size. */
+function sectionWord(bytes: Uint8Array, at: number): number {
+  if (at + 5 > bytes.length) return 0;
+  return (bytes[at]! << 24) | (bytes[at + 1]! << 16) | (bytes[at + 2]! << 8) | bytes[at + 3]!;
 }
 
 export function originOf(message: unknown): Origin | undefined {

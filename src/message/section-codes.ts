@@ -27,15 +27,6 @@ const SECTIONS = [
 ] as const;
 const DESCRIPTORS = new Map(SECTIONS.map(({ name, type }, index) => [`amqp:${name}:${type}`, HEADER + index]));
 
-const NARROW_CODES = Int16Array.from({ length: 256 }, (_, section) => SECTIONS[section - HEADER]?.narrowCode ?? -1);
-
-/** The end of a whole, well-typed section in the commonest encoding: a small descriptor and a one-byte size. Else 0. */
-export function smallSectionEnd(bytes: Uint8Array, start: number): number {
-  if (start + 5 > bytes.length || bytes[start] !== 0x00 || bytes[start + 1] !== 0x53) return 0;
-  const end = start + 5 + bytes[start + 4]!;
-  return bytes[start + 3] === NARROW_CODES[bytes[start + 2]!] && end <= bytes.length ? end : 0;
-}
-
 function sectionName(section: number): string {
   return SECTIONS[section - HEADER]!.name;
 }

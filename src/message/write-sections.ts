@@ -23,6 +23,8 @@ import {
 } from "./section-codes.js";
 
 const FIELDS: ReadonlySet<string> = new Set([...HEADER_FIELDS, ...PROPERTIES_FIELDS, ...MAP_SECTIONS, "body"]);
+/** Known fields, in the order that the last message had them. The next one usually has the same. */
+const lastFields = [...FIELDS];
 const MAP_DESCRIPTORS = {
   deliveryAnnotations: DELIVERY_ANNOTATIONS,
   messageAnnotations: MESSAGE_ANNOTATIONS,
@@ -35,8 +37,13 @@ export function checkFields(message: MessageInit): void {
   if (!isRecord(message) && (Object.prototype.toString.call(message) !== "[object Object]" || isWrapper(message))) {
     throw wrongValue("A message", "an object such as { body }", message);
   }
+  let place = 0;
   for (const field in message) {
-    if (!FIELDS.has(field)) throw invalidArgument(`A message has no field ${show(field)}${hint(field)}`);
+    if (field !== lastFields[place]) {
+      if (!FIELDS.has(field)) throw invalidArgument(`A message has no field ${show(field)}${hint(field)}`);
+      lastFields[place] = field;
+    }
+    place++;
   }
 }
 
@@ -51,7 +58,10 @@ function hint(field: string): string {
 }
 
 export function writeMapSection(writer: Writer, section: MapSection, entries: unknown): void {
-  if (entries === undefined || entries === null) return;
+  if (entries !== undefined && entries !== null) writeMap(writer, section, entries);
+}
+
+function writeMap(writer: Writer, section: MapSection, entries: unknown): void {
   const keyType = section === "applicationProperties" ? "string" : "symbol";
   const writeItem = keyType === "string" ? writeSimpleValue : writeValue;
   writeDescriptor(writer, MAP_DESCRIPTORS[section]);
