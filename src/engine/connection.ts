@@ -21,6 +21,7 @@ import {
 import type { Session, SessionOptions } from "./session.js";
 import { CONNECTION, type ConnectionEvent, type ConnectionState, StateMachine } from "./states.js";
 import { Turns } from "./turns.js";
+import { readWholeTransfer } from "./whole-transfer.js";
 import type { WriterPool } from "./writer-pool.js";
 
 /** What a peer may pipeline while it waits for our answer to its login or open. */
@@ -222,7 +223,7 @@ export class Connection {
     if (start === end) return;
     const reader = this.#reader;
     reader.reset(bytes, start, end);
-    const frame = readPerformative(reader);
+    const frame = readWholeTransfer(reader) ?? readPerformative(reader);
     if (frame.kind === "open") this.#onOpen(frame, channel);
     else if (frame.kind === "close") this.#onClose(frame);
     else if (this.#machine.state === "OPENED") this.#channels.onFrame(channel, frame, reader);

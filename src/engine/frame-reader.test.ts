@@ -1,3 +1,4 @@
+import assert from "node:assert/strict";
 import fc from "fast-check";
 import t from "tap";
 import {
@@ -12,6 +13,11 @@ import {
   transfer,
 } from "../../test/support/partner-frames.js";
 import { Partner } from "../../test/support/partner.js";
+import { Reader } from "../codec/reader.js";
+import { Writer } from "../codec/writer.js";
+import { readPerformative, writeTransfer } from "./performatives.generated.js";
+import { encodeTag } from "./transmission.js";
+import { WHOLE_TRANSFER_BYTES, readWholeTransfer, writeWholeTransfer } from "./whole-transfer.js";
 import { FrameReader } from "./frame-reader.js";
 
 function split(bytes, cuts) {
@@ -57,4 +63,32 @@ t.test("a whole conversation has the same effect when split at each byte, and by
   const everyByte = Array.from({ length: Math.max(opening.length, traffic.length) }, (_, index) => index);
   const results = new Set([run(everyByte), ...everyByte.map((cut) => run([cut]))]);
   t.strictSame([...results], ["one,two,open,end,finish,close"]);
+});
+
+t.test("the short cuts for whole transfers agree with the generated code, also on damaged bytes", async (t) => {
+  const uint = fc.oneof(fc.constantFrom(0, 255, 256, 2 ** 32 - 1), fc.nat(300), fc.nat(2 ** 32 - 1));
+  const tag = fc.oneof(fc.nat(), fc.integer({ min: 0, max: 2 ** 48 - 1 }));
+  const damage = fc.oneof(fc.nat(40), fc.constantFrom(0x40, 0x41, 0x43, 0x52, 0x56, 0x70, 0xa0, 0xb0));
+  const writer = new Writer(256);
+  const agree = (bytes, end) => {
+    const [quick, general] = [new Reader(bytes, 0, end), new Reader(bytes, 0, end)];
+    const transfer = readWholeTransfer(quick);
+    if (transfer !== undefined) {
+      for (const [field, value] of Object.entries(readPerformative(general))) assert.deepEqual(transfer[field], value);
+    }
+    assert.equal(quick.position, general.position);
+    return transfer !== undefined;
+  };
+  const property = fc.property(uint, uint, tag, fc.boolean(), damage, (handle, id, tag, settled, octet) => {
+    writeWholeTransfer(writer, handle, { id, tag }, settled);
+    const bytes = writer.take();
+    writeTransfer(writer, { handle, deliveryId: id, deliveryTag: encodeTag(tag), messageFormat: 0, settled });
+    assert.deepEqual(bytes, writer.take());
+    assert(bytes.length <= WHOLE_TRANSFER_BYTES && agree(bytes, bytes.length));
+    for (let at = 0; at < bytes.length; at++) {
+      agree(bytes, at);
+      agree(bytes.with(at, octet), bytes.length);
+    }
+  });
+  t.doesNotThrow(() => fc.assert(property, { seed: 1, numRuns: 300 }));
 });

@@ -112,7 +112,7 @@ export class FrameReader {
   #expose(bytes: Uint8Array, at: number, size: number): void {
     this.type = bytes[at + 5]!;
     this.channel = (bytes[at + 6]! << 8) | bytes[at + 7]!;
-    this.bytes = bytes;
+    if (bytes !== this.bytes) this.bytes = bytes;
     this.start = at + bytes[at + 4]! * 4;
     this.end = at + size;
   }

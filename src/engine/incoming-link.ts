@@ -12,6 +12,7 @@ import type { Flow, Transfer } from "./performatives.generated.js";
 import { MAX_CREDIT, ReceiverCredit } from "./receiver-credit.js";
 import { NO_ID } from "./transmission.js";
 import { Underway } from "./underway.js";
+import { hasTag } from "./whole-transfer.js";
 import { type UnsettledEntry, WireLink, type WireLinkOptions } from "./wire-link.js";
 
 /** A receiving link endpoint. To the link contract it is a sending end: it gives deliveries, from the wire. */
@@ -142,8 +143,9 @@ export class IncomingLink extends WireLink implements SendingEnd, ArrivalOwner {
     this.link.closeSender(closure);
   }
 
-  #faultOfFirst({ deliveryId, deliveryTag, rcvSettleMode, settled, resume }: Transfer): AmqpError | undefined {
-    if (deliveryId === undefined || deliveryTag === undefined) {
+  #faultOfFirst(transfer: Transfer): AmqpError | undefined {
+    const { deliveryId, rcvSettleMode, settled, resume } = transfer;
+    if (deliveryId === undefined || !hasTag(transfer)) {
       return violation("amqp:invalid-field", "a delivery's first transfer needs a delivery-id and a delivery-tag");
     }
     if (this.attachment!.session.received.get(deliveryId) !== undefined) {

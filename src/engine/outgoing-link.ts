@@ -47,7 +47,12 @@ export class OutgoingLink extends WireLink implements ReceivingEnd, Transmission
   }
 
   onDelivery(delivery: Delivery): void {
-    this.#transmissions.add(delivery);
+    const transmission = this.#transmissions.add(delivery);
+    if (delivery.chunks === undefined && this.#credit.left > 0 && this.hasRoom()) {
+      this.#sendFirstFrame(this.attachment!, transmission);
+    } else {
+      this.#transmissions.backlog.push(transmission);
+    }
     this.#pump();
   }
 
@@ -176,6 +181,13 @@ export class OutgoingLink extends WireLink implements ReceivingEnd, Transmission
     const mode = this.terms.sndSettleMode;
     const settled = mode === "settled" || (delivery.settledBySender && (mode === "mixed" || resumption !== undefined));
     this.#credit.use(1);
+    if (transmission.goesWhole(session)) {
+      transmission.writeWhole(session, handle, session.takeDeliveryId(), settled);
+      if (settled) return this.#transmissions.drop(transmission, undefined);
+      session.sent.add(transmission);
+      if (delivery.settledBySender) this.#sendSettlement(transmission);
+      return;
+    }
     this.#transmissions.current = transmission;
     const fields = transmission.begin(handle, session.takeDeliveryId(), settled);
     if (!settled) session.sent.add(transmission);

@@ -4,15 +4,17 @@ import type { Role } from "../link/attach.js";
 import type { Scheduler, Task } from "../link/scheduler.js";
 import type { DeliveryState } from "../message/delivery-state.js";
 import { abridged } from "./conditions.js";
-import { AMQP_FRAME, MIN_MAX_FRAME_BYTES } from "./framing.js";
+import { AMQP_FRAME, HEADER_BYTES, MIN_MAX_FRAME_BYTES } from "./framing.js";
 import { type CloseInit, type TransferInit, writeDisposition, writeTransfer } from "./performatives.generated.js";
 import { advance } from "./serial.js";
+import { WHOLE_TRANSFER_BYTES, type WholeTransferInit, writeWholeTransfer } from "./whole-transfer.js";
 import type { WriterPool } from "./writer-pool.js";
 
 /** Gathering more than this saves no time, and keeps the peer waiting. */
 const FLUSH_BYTES = 64 * 1024;
 /** From this size on, passing a payload by reference is cheaper than copying it. */
 const BY_REFERENCE_BYTES = 4096;
+const WHOLE_FRAME_OVERHEAD_BYTES = HEADER_BYTES + WHOLE_TRANSFER_BYTES;
 
 /** Where the engine's bytes go. */
 export interface ByteSink {
@@ -105,15 +107,20 @@ export class Output implements Task {
       fields.more = true;
       return this.transfer(channel, fields, payload, offset);
     }
-    writer.patchU32(start, headerBytes + end - offset);
-    if (end - offset < BY_REFERENCE_BYTES) {
-      writer.raw(payload, offset, end);
-    } else {
-      this.#chunkBytes += writer.length + end - offset;
-      this.#chunks.push(writer.take(), end - offset === payload.length ? payload : payload.subarray(offset, end));
-    }
-    if (this.#chunkBytes + writer.length >= FLUSH_BYTES) this.run();
+    this.#endTransfer(writer, start, payload, offset, end);
     return end;
+  }
+
+  /** Whether a payload is sure to fit {@link wholeTransfer}. */
+  takesWhole(payload: Uint8Array): boolean {
+    return payload.length + WHOLE_FRAME_OVERHEAD_BYTES <= this.transferFrameBytes;
+  }
+
+  wholeTransfer(channel: number, handle: number, init: WholeTransferInit, settled: boolean, payload: Uint8Array): void {
+    const writer = this.#open();
+    const start = beginFrame(writer, AMQP_FRAME, channel);
+    writeWholeTransfer(writer, handle, init, settled);
+    this.#endTransfer(writer, start, payload, 0, payload.length);
   }
 
   /** Reports on one delivery. It joins the last report if it can, and is written before any other frame. */
@@ -172,6 +179,17 @@ export class Output implements Task {
     return (this.#writer = this.#pool.borrow());
   }
 
+  #endTransfer(writer: Writer, start: number, payload: Uint8Array, offset: number, end: number): void {
+    writer.patchU32(start, writer.length - start + end - offset);
+    if (end - offset < BY_REFERENCE_BYTES) {
+      writer.raw(payload, offset, end);
+    } else {
+      this.#chunkBytes += writer.length + end - offset;
+      this.#chunks.push(writer.take(), end - offset === payload.length ? payload : payload.subarray(offset, end));
+    }
+    if (this.#chunkBytes + writer.length >= FLUSH_BYTES) this.run();
+  }
+
   #writeRange(): void {
     if (this.#range === undefined) return;
     const { channel, role, first, last, settled, state } = this.#range;
@@ -183,11 +201,10 @@ export class Output implements Task {
 }
 
 function beginFrame(writer: Writer, type: number, channel: number): number {
-  const start = writer.length;
   // The size is patched in afterwards. The body starts at word 2: there is no extended header.
-  writer.u32(0);
-  writer.u32((2 << 24) | (type << 16) | channel);
-  return start;
+  const at = writer.claim(8);
+  writer.words.setInt32(at + 4, (2 << 24) | (type << 16) | channel);
+  return writer.length - 8;
 }
 
 function tooMuchToSay(limitBytes: number): AmqpError {

@@ -25,6 +25,7 @@ import {
 import { advance, distance } from "./serial.js";
 import { SESSION, type SessionEvent, type SessionState, StateMachine } from "./states.js";
 import type { Turns } from "./turns.js";
+import type { WholeTransferInit } from "./whole-transfer.js";
 
 /** We never hold frames back by an outgoing window of our own. */
 const OUTGOING_WINDOW = 0x7fffffff;
@@ -187,11 +188,14 @@ export class Session {
 
   /** Sends one frame of a delivery, and returns the offset in `payload` that it reached. */
   sendTransfer(fields: MutableTransfer, payload: Uint8Array, offset: number): number {
-    this.remoteWindow--;
-    this.#nextOutgoingId = advance(this.#nextOutgoingId, 1);
     const end = this.context.output.transfer(this.channel, fields, payload, offset);
-    this.context.turns.spend(end - offset);
+    this.#countSent(end - offset);
     return end;
+  }
+
+  sendWholeTransfer(handle: number, init: WholeTransferInit, settled: boolean, payload: Uint8Array): void {
+    this.context.output.wholeTransfer(this.channel, handle, init, settled, payload);
+    this.#countSent(payload.length);
   }
 
   sendDisposition(role: Role, id: number, settled: boolean, state: DeliveryState | undefined): void {
@@ -206,6 +210,12 @@ export class Session {
   holdStreamed(changeBytes: number): void {
     this.#window.hold(changeBytes);
     if (!this.ended && this.#window.stale) this.sendFlow();
+  }
+
+  #countSent(payloadBytes: number): void {
+    this.remoteWindow--;
+    this.#nextOutgoingId = advance(this.#nextOutgoingId, 1);
+    this.context.turns.spend(payloadBytes);
   }
 
   #onTransfer(transfer: Transfer, payload: Uint8Array): void {

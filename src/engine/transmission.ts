@@ -50,6 +50,21 @@ export class Transmission implements Holder, Unsettled, Chained<Transmission> {
     this.tag = tag;
   }
 
+  /** Whether one transfer with the fewest fields can carry all of it. */
+  goesWhole({ context }: Session): boolean {
+    const { chunks, format, senderState, payload } = this.delivery;
+    const isPlain = this.resumption === undefined && chunks === undefined && senderState === undefined && format === 0;
+    return isPlain && context.output.takesWhole(payload);
+  }
+
+  /** Starts it on an attachment, and writes its only frame. */
+  writeWhole(session: Session, handle: number, id: number, settled: boolean): void {
+    this.id = id;
+    this.announced = this.delivery.exposed = true;
+    this.frames++;
+    session.sendWholeTransfer(handle, this, settled, this.delivery.payload);
+  }
+
   /** Starts it on an attachment, and returns the fields of its first transfer. */
   begin(handle: number, id: number, settled: boolean): MutableTransfer {
     const { delivery, resumption } = this;

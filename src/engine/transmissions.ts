@@ -31,11 +31,12 @@ export class Transmissions {
     this.#owner = owner;
   }
 
-  add(delivery: Delivery): void {
+  /** The caller either sends the result at once or puts it in the backlog. */
+  add(delivery: Delivery): Transmission {
     const transmission = new Transmission(this.#owner, delivery, this.#nextTag++);
     delivery.holder = transmission;
     this.unsettled.add(transmission);
-    this.backlog.push(transmission);
+    return transmission;
   }
 
   /** Lets go of a delivery that the peer will say no more about. One sent settled counts as accepted. */
