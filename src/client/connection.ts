@@ -4,8 +4,8 @@ import { formatUrl } from "../transport/url.js";
 import type { SubscriptionAddress } from "./address.js";
 import { ClientLink } from "./client-link.js";
 import { type ConnectOptions, checkConnectOptions } from "./connect-options.js";
-import { Counterpart } from "./dialects/counterpart.js";
 import type { DialectName } from "./dialects/dialect.js";
+import { ServerCounterpart } from "./dialects/server-counterpart.js";
 import { unsubscribe } from "./dialects/subscriptions.js";
 import { openVirtualHost, virtualHostOf } from "./dialects/virtual-host.js";
 import type { Closable } from "./handle.js";
@@ -85,7 +85,7 @@ class ConnectionHandle extends LinkHost implements Connection, Tenant {
   readonly #uplink: Uplink;
   readonly #maxMessageBytes: number;
   readonly #slot: SessionSlot;
-  readonly #counterpart: Counterpart;
+  readonly #counterpart: ServerCounterpart;
   readonly #coordinator: Coordinator;
 
   constructor(uplink: Uplink, options: ConnectOptions) {
@@ -94,7 +94,7 @@ class ConnectionHandle extends LinkHost implements Connection, Tenant {
     this.#uplink = uplink;
     this.#maxMessageBytes = maxMessageBytes;
     this.#slot = new SessionSlot(uplink);
-    this.#counterpart = new Counterpart(uplink, options);
+    this.#counterpart = new ServerCounterpart(uplink, options);
     this.#coordinator = new Coordinator(this.#counterpart, this.#slot, (link) => this.adopt(link));
     uplink.tenants.add(this);
   }

@@ -5,14 +5,12 @@ import type { Message, MessageInit } from "../../message/message.js";
 import { originOf } from "../../message/origin.js";
 import { checkFields } from "../../message/write-sections.js";
 import { type Address, type Destination, isSpelt, plainTerminus } from "../address.js";
-import type { ConnectOptions } from "../connect-options.js";
 import { type ReceiverOptions, guaranteeOf } from "../link-options.js";
 import type { Opening } from "../links.js";
-import { Management } from "../management/management.js";
+import type { Management } from "../management/management.js";
 import { randomId } from "../random-id.js";
-import type { Uplink } from "../uplink.js";
+import type { ReceiverHandle } from "../receiver.js";
 import { type Dialect, type Spelling, need, unsupported } from "./dialect.js";
-import { DIALECTS, recognise } from "./dialects.js";
 import { filterOptionIn, filtersFor } from "./filters.js";
 import { Subscribers } from "./subscribers.js";
 import { type Upkeep, upkeepOf } from "./upkeep.js";
@@ -25,30 +23,29 @@ export interface Plan extends Upkeep {
   readonly spelling: Spelling | undefined;
 }
 
-/** The peer of a client's connection, which failing over can change, and how things are said to it. */
-export class Counterpart {
-  readonly uplink: Uplink;
-  readonly management: Management;
+/** Opens the links with which the client finds out about a subscription. */
+export interface Inquiry {
+  openReceiver(options: ReceiverOptions, changes?: Partial<LinkTerms>): Promise<ReceiverHandle<unknown>>;
+  end(): void;
+}
+
+/** The broker that links lead to, whether across a connection or in this process, and how things are said to it. */
+export abstract class Counterpart {
+  abstract readonly dialect: Dialect;
+  abstract readonly management: Management;
   readonly subscribers = new Subscribers();
-  readonly #named: Dialect | undefined;
+  readonly #containerId: string;
   readonly #containerIdGiven: boolean;
 
-  constructor(uplink: Uplink, { dialect, containerId }: ConnectOptions) {
-    this.uplink = uplink;
-    this.management = new Management(uplink, () => this.dialect);
-    this.#named = dialect && DIALECTS[dialect];
-    this.#containerIdGiven = containerId !== undefined;
+  /** The container id is ours. One that was not given is random. */
+  constructor(containerId: string, containerIdGiven: boolean) {
+    this.#containerId = containerId;
+    this.#containerIdGiven = containerIdGiven;
   }
 
-  /** That of the peer that is connected, or was last. */
-  get dialect(): Dialect {
-    const { wire, server } = this.uplink.last;
-    return this.#named ?? server.azure?.dialect ?? recognise(wire.engine.remote!, server.endpoint.host);
-  }
+  abstract offers(capability: string): boolean;
 
-  offers(capability: string): boolean {
-    return this.uplink.last.wire.engine.remote!.offeredCapabilities.includes(capability);
-  }
+  abstract inquire(): Inquiry;
 
   /** `given` with the link's address and filters spelt. */
   plan({ role, address, options, handle }: Opening, given: LinkTerms): Plan {
@@ -150,7 +147,7 @@ export class Counterpart {
     if (role === "sender") return dialect.toTopic(topic);
     if ("subscription" in address && (address.shared === true || address.durable !== false)) {
       const { subscription: name, shared = false, durable = true } = address;
-      const { containerId } = this.uplink.dialer;
+      const containerId = this.#containerId;
       const spelling = dialect.subscription({ topic, name, shared, durable, containerId, ordinal });
       return need(dialect, "this kind of subscription", spelling);
     }

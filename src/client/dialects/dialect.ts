@@ -4,7 +4,7 @@ import type { Source } from "../../message/terminus.js";
 import type { QueueOptions } from "../management/topology.js";
 
 /** The conventions by which a broker names things. `"jms"` is for every peer that is not one of the others. */
-export type DialectName = "artemis" | "rabbitmq" | "azure-service-bus" | "jms";
+export type DialectName = "linkwire" | "artemis" | "rabbitmq" | "azure-service-bus" | "jms";
 
 /** In place of something that a broker cannot do: the reason, or what to do instead. */
 export interface Lack {

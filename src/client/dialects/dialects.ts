@@ -3,10 +3,12 @@ import { artemis } from "./artemis.js";
 import { azureServiceBus } from "./azure-service-bus.js";
 import type { Dialect, DialectName } from "./dialect.js";
 import { jms } from "./jms.js";
+import { linkwire } from "./linkwire.js";
 import { rabbitmq } from "./rabbitmq.js";
 
 /** In the order in which they are tried. The last takes any peer. */
 export const DIALECTS: Readonly<Record<DialectName, Dialect>> = {
+  linkwire,
   artemis,
   rabbitmq,
   "azure-service-bus": azureServiceBus,

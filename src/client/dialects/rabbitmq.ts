@@ -18,7 +18,7 @@ function queueAt(address: string): string | undefined {
   }
 }
 
-function toExchange(exchange: string, routingKey: string | undefined): Spelling {
+export function toExchange(exchange: string, routingKey: string | undefined): Spelling {
   const key = routingKey ? `/${encodeURIComponent(routingKey)}` : "";
   return { terminus: { address: `/exchanges/${encodeURIComponent(exchange)}${key}` } };
 }

@@ -4,11 +4,8 @@ import type { Source } from "../../message/terminus.js";
 import { type SubscriptionAddress, checkAddress } from "../address.js";
 import * as check from "../options.js";
 import type { ReceiverHandle } from "../receiver.js";
-import { openServiceReceiver } from "../service-links.js";
-import { SessionSlot } from "../session-slot.js";
-import type { Uplink } from "../uplink.js";
 import type { WaitOptions } from "../waiting.js";
-import type { Counterpart } from "./counterpart.js";
+import type { Counterpart, Inquiry } from "./counterpart.js";
 import { type Dialect, type FilterType, type Lack, type Spelling, need } from "./dialect.js";
 
 type LinkName = Pick<Spelling, "linkName" | "desiredCapabilities">;
@@ -59,13 +56,13 @@ export async function deleteSubscription(
 
 /** Closes a link that was only detached, which deletes its source (section 2.6.6). */
 export async function closeDurableLink(
-  { uplink, dialect }: Counterpart,
+  counterpart: Counterpart,
   link: LinkName,
   signal: AbortSignal | undefined,
 ): Promise<void> {
-  const slot = new SessionSlot(uplink);
+  const inquiry = counterpart.inquire();
   try {
-    const stored = await lookUp(uplink, slot, link, signal);
+    const stored = await lookUp(inquiry, link, signal);
     if (stored === undefined) return;
     stored.destroyOnClose();
     await stored.close();
@@ -73,12 +70,12 @@ export async function closeDurableLink(
     if (failure !== undefined) throw failure.condition === "amqp:resource-locked" ? inUse() : failure;
     if (!stored.answered)
       throw new AmqpError("timeout", "The broker did not confirm the deletion", { retryable: true });
-    if (dialect.keepsQuietly !== true) return;
-    const kept = await lookUp(uplink, slot, link, signal);
+    if (counterpart.dialect.keepsQuietly !== true) return;
+    const kept = await lookUp(inquiry, link, signal);
     await kept?.close();
     if (kept !== undefined) throw inUse();
   } finally {
-    slot.end();
+    inquiry.end();
   }
 }
 
@@ -118,36 +115,37 @@ function existsWith(what: string): AmqpError {
 }
 
 async function keptSource(
-  { uplink }: Counterpart,
+  counterpart: Counterpart,
   link: LinkName,
   signal: AbortSignal | undefined,
 ): Promise<Source | undefined> {
-  const slot = new SessionSlot(uplink);
+  const inquiry = counterpart.inquire();
   try {
-    const stored = await lookUp(uplink, slot, link, signal);
+    const stored = await lookUp(inquiry, link, signal);
     await stored?.close();
     return stored?.terms.source;
   } finally {
-    slot.end();
+    inquiry.end();
   }
 }
 
 async function isOfTopic(
-  { uplink, dialect }: Counterpart,
+  counterpart: Counterpart,
   kept: Source,
   { address, capabilities, filter }: Spelling["terminus"],
   signal: AbortSignal | undefined,
 ): Promise<boolean> {
+  const { dialect } = counterpart;
   if (kept.address === address || dialect.queueOfTopic === undefined) return kept.address === address;
-  const slot = new SessionSlot(uplink);
+  const inquiry = counterpart.inquire();
   try {
     const source = { address: dialect.queueOfTopic(address!, kept.address!), capabilities, filter };
     const options = { source, credit: "manual", signal } as const;
-    const probe = await openServiceReceiver(uplink, slot, options).catch(unlessInterrupted);
+    const probe = await inquiry.openReceiver(options).catch(unlessInterrupted);
     await probe?.close();
     return probe !== undefined;
   } finally {
-    slot.end();
+    inquiry.end();
   }
 }
 
@@ -164,14 +162,13 @@ function filterIn({ filter = {} }: Source, type: FilterType | Lack): Described |
 
 /** An attach with no source is answered with the one that the peer has kept under that name. */
 async function lookUp(
-  uplink: Uplink,
-  slot: SessionSlot,
+  inquiry: Inquiry,
   { linkName: name, desiredCapabilities }: LinkName,
   signal: AbortSignal | undefined,
 ): Promise<ReceiverHandle<unknown> | undefined> {
   try {
     const options = { name, desiredCapabilities, credit: "manual", signal } as const;
-    const link = await openServiceReceiver(uplink, slot, options, { source: undefined });
+    const link = await inquiry.openReceiver(options, { source: undefined });
     if (link.terms.source !== undefined) return link;
     await link.close();
   } catch (error) {

@@ -7,12 +7,7 @@ import { openServiceReceiver, openServiceSender } from "../service-links.js";
 import { SessionSlot } from "../session-slot.js";
 import type { Uplink } from "../uplink.js";
 import { ignore, throwIfAborted, unlessAborted } from "../waiting.js";
-
-export interface ManagementRequest {
-  readonly method: "GET" | "PUT" | "POST" | "DELETE";
-  readonly path: string;
-  readonly body?: unknown;
-}
+import type { ManagementRequest } from "./management.js";
 
 interface LinkPair {
   readonly requests: Sender;

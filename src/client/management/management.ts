@@ -1,10 +1,8 @@
 import { decode, encode } from "../../codec/standalone.js";
 import { AmqpError, invalidArgument } from "../../errors/amqp-error.js";
-import { type Backing, type Dialect, need } from "../dialects/dialect.js";
+import type { Backing } from "../dialects/dialect.js";
 import * as check from "../options.js";
-import type { Uplink } from "../uplink.js";
 import type { WaitOptions } from "../waiting.js";
-import { ManagementNode, type ManagementRequest } from "./management-node.js";
 import {
   type Binding,
   type ExchangeOptions,
@@ -28,14 +26,26 @@ const CONDITIONS: Readonly<Record<number, string>> = {
   409: CONFLICT,
 };
 
+export interface ManagementRequest {
+  readonly method: "GET" | "PUT" | "POST" | "DELETE";
+  readonly path: string;
+  readonly body?: unknown;
+}
+
+export interface ManagementReply {
+  /** HTTP's status code, in digits. */
+  readonly subject?: string | undefined;
+  readonly body?: unknown;
+}
+
+type Exchange = (request: ManagementRequest, signal: AbortSignal | undefined) => Promise<ManagementReply>;
+
 /** The topology calls, as the requests that RabbitMQ's management node takes. */
 export class Management implements Topology {
-  readonly #node: ManagementNode;
-  readonly #dialect: () => Dialect;
+  readonly #exchange: Exchange;
 
-  constructor(uplink: Uplink, dialect: () => Dialect) {
-    this.#node = new ManagementNode(uplink);
-    this.#dialect = dialect;
+  constructor(exchange: Exchange) {
+    this.#exchange = exchange;
   }
 
   async declareQueue(name: string, options: QueueOptions = {}): Promise<QueueInfo> {
@@ -109,9 +119,7 @@ export class Management implements Topology {
   }
 
   async #ask(request: ManagementRequest, signal: AbortSignal | undefined): Promise<unknown> {
-    const dialect = this.#dialect();
-    const address = need(dialect, "managing queues and exchanges over AMQP", dialect.management);
-    const { subject, body } = await this.#node.request(address, request, signal);
+    const { subject, body } = await this.#exchange(request, signal);
     const status = Number(subject);
     if (status >= 200 && status < 300) return body;
     const description = typeof body === "string" ? body : undefined;

@@ -1,5 +1,5 @@
 import { AmqpError, amend } from "../../errors/amqp-error.js";
-import type { Counterpart } from "../dialects/counterpart.js";
+import type { ServerCounterpart } from "../dialects/server-counterpart.js";
 import { need, unsupported } from "../dialects/dialect.js";
 import type { SenderHandle } from "../sender.js";
 import { openServiceSender } from "../service-links.js";
@@ -16,13 +16,13 @@ const TERMS = {
 
 /** Begins a connection's transactions. They share one control link, which is opened anew after it has ended. */
 export class Coordinator {
-  readonly #counterpart: Counterpart;
+  readonly #counterpart: ServerCounterpart;
   readonly #slot: SessionSlot;
   readonly #adopt: (link: SenderHandle<unknown>) => void;
   readonly #live = new Set<TransactionHandle>();
   #control: Promise<ControlLink> | undefined = undefined;
 
-  constructor(counterpart: Counterpart, slot: SessionSlot, adopt: (link: SenderHandle<unknown>) => void) {
+  constructor(counterpart: ServerCounterpart, slot: SessionSlot, adopt: (link: SenderHandle<unknown>) => void) {
     this.#counterpart = counterpart;
     this.#slot = slot;
     this.#adopt = adopt;

@@ -1,0 +1,46 @@
+import type { ConnectOptions } from "../connect-options.js";
+import { ManagementNode } from "../management/management-node.js";
+import { Management } from "../management/management.js";
+import { openServiceReceiver } from "../service-links.js";
+import { SessionSlot } from "../session-slot.js";
+import type { Uplink } from "../uplink.js";
+import { Counterpart, type Inquiry } from "./counterpart.js";
+import { type Dialect, need } from "./dialect.js";
+import { DIALECTS, recognise } from "./dialects.js";
+
+/** The peer of a client's connection, which failing over can change. */
+export class ServerCounterpart extends Counterpart {
+  readonly uplink: Uplink;
+  readonly management: Management;
+  readonly #named: Dialect | undefined;
+
+  constructor(uplink: Uplink, { dialect, containerId }: ConnectOptions) {
+    super(uplink.dialer.containerId, containerId !== undefined);
+    const node = new ManagementNode(uplink);
+    this.uplink = uplink;
+    this.management = new Management((request, signal) => {
+      const address = need(this.dialect, "managing queues and exchanges over AMQP", this.dialect.management);
+      return node.request(address, request, signal);
+    });
+    this.#named = dialect && DIALECTS[dialect];
+  }
+
+  /** That of the peer that is connected, or was last. */
+  get dialect(): Dialect {
+    const { wire, server } = this.uplink.last;
+    return this.#named ?? server.azure?.dialect ?? recognise(wire.engine.remote!, server.endpoint.host);
+  }
+
+  offers(capability: string): boolean {
+    return this.uplink.last.wire.engine.remote!.offeredCapabilities.includes(capability);
+  }
+
+  /** On a session of its own, which the peer may end for what is asked. */
+  inquire(): Inquiry {
+    const slot = new SessionSlot(this.uplink);
+    return {
+      openReceiver: (options, changes) => openServiceReceiver(this.uplink, slot, options, changes),
+      end: () => slot.end(),
+    };
+  }
+}
