@@ -1,6 +1,7 @@
 #!/usr/bin/env node
 import { createRequire } from "node:module";
 import { Command, CommanderError } from "commander";
+import { defineBroker } from "./broker.js";
 import { EXIT } from "./command.js";
 import { defineReceive } from "./receive.js";
 import { defineSend } from "./send.js";
@@ -22,7 +23,7 @@ Example, with no broker:
   linkwire send amqp://127.0.0.1:5672 jobs hello          # in another`,
   );
 
-for (const define of [defineSend, defineReceive]) define(program);
+for (const define of [defineSend, defineReceive, defineBroker]) define(program);
 
 try {
   await program.parseAsync();

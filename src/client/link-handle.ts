@@ -71,6 +71,11 @@ export abstract class LinkHandle extends Handle implements OpenLink {
     if (this.state === "recovering") this.#feed.publish({ state: "attached" });
   }
 
+  /** It will never be joined to anything. */
+  onRefused(error: AmqpError): void {
+    this.markClosed(error);
+  }
+
   onRecovering(error: AmqpError): void {
     if (this.state === "attached") this.#feed.publish({ state: "recovering", error });
   }

@@ -23,6 +23,7 @@ export class Wire implements ConnectionHost, TransportHandler, SaslChannel {
   #step: Deferred<SaslFrame | Open> = deferred();
   #timer: ReturnType<typeof setTimeout> | undefined = undefined;
   #paused = false;
+  #deaf = false;
   #finished = false;
   error: AmqpError | undefined = undefined;
   /** Answers the peer's attaches. Without it they are refused. */
@@ -73,6 +74,13 @@ export class Wire implements ConnectionHost, TransportHandler, SaslChannel {
     };
   }
 
+  /** Takes no more input until the connection is closed. */
+  stopReading(): void {
+    if (this.engine.closed) return;
+    this.#deaf = true;
+    this.#transport.pause();
+  }
+
   /** Drops the transport without waiting for the peer. */
   destroy(error: AmqpError): void {
     this.engine.disconnect(error);
@@ -88,7 +96,7 @@ export class Wire implements ConnectionHost, TransportHandler, SaslChannel {
   }
 
   onWritable(): void {
-    if (this.#paused) this.#transport.resume();
+    if (this.#paused && !this.#deaf) this.#transport.resume();
     this.#paused = false;
     this.engine.writable();
   }
@@ -123,6 +131,8 @@ export class Wire implements ConnectionHost, TransportHandler, SaslChannel {
 
   onEnd(error: AmqpError | undefined): void {
     this.error = error;
+    if (this.#deaf) this.#transport.resume();
+    this.#deaf = false;
     clearTimeout(this.#timer);
     // A silent peer will not answer our close either.
     const patienceMs = error?.code === "connection-lost" ? 0 : ANSWER_TIMEOUT_MS;

@@ -29,6 +29,9 @@ const MAX_BACKLOG_BYTES = 1024 * 1024;
 /** Heartbeats more frequent than this would keep a process busy with nothing else. */
 const MIN_PEER_IDLE_MS = 20;
 
+/** Without this, a client takes the open for a success until the close comes. */
+const REFUSING = { properties: { "amqp:connection-establishment-failed": true } };
+
 /** What the engine needs from the code that owns the socket. */
 export interface ConnectionHost extends ByteSink {
   /** Answer with `sendSasl`; a client answers a good outcome with `open`. Input waits until then. */
@@ -133,7 +136,7 @@ export class Connection {
     if (this.#closed) return;
     if (this.#machine.state !== "HDR_SENT" && this.#machine.allows("S:open")) {
       // An open that only makes way for a close must fit any frame: it may be the real one that did not.
-      this.#sendOpen({}, this.#options.containerId.slice(0, 100).toWellFormed());
+      this.#sendOpen(this.#options.side === "server" ? REFUSING : {}, this.#options.containerId.slice(0, 100).toWellFormed());
     }
     const spoken = this.#machine.advance(error?.condition === undefined ? "S:close" : "S:close(error)");
     if (spoken) this.#output.closingFrame(0, writeClose, { error: conditionOf(error) });

@@ -15,38 +15,47 @@ import type { ListenOptions } from "./listen-options.js";
 const MAX_CONNECTIONS = 10_000;
 const MAX_LINKS_PER_CONNECTION = 16_384;
 
+/** A client that has logged in and sent its open. */
+export interface Visitor {
+  readonly wire: Wire;
+  readonly remote: Remote;
+  readonly remoteAddress: string;
+}
+
+/** What a listener does for one client. */
+export interface Reception {
+  /** Link names are told apart by this too. */
+  readonly virtualHost?: string;
+  /** Why the client may not have the link that it has just asked for, if a limit says so. */
+  objectionToLink?(): AmqpError | undefined;
+  route(request: AttachRequest): void;
+}
+
 /** Serves a listener's AMQP 1.0 clients: logs them in, checks their attaches, and passes those on. */
 export class Clients {
   readonly #runtime: Runtime;
   readonly #containerId: string;
   readonly #options: ListenOptions;
-  readonly #authenticator: Authenticator;
-  readonly #route: (request: AttachRequest) => void;
+  readonly #receive: (visitor: Visitor) => Reception;
   readonly #container: Container;
   readonly #wires = new Set<Wire>();
 
-  constructor(
-    runtime: Runtime,
-    containerId: string,
-    options: ListenOptions,
-    authenticator: Authenticator,
-    route: (request: AttachRequest) => void,
-  ) {
+  /** `receive` turns a client away by throwing. */
+  constructor(runtime: Runtime, containerId: string, options: ListenOptions, receive: (visitor: Visitor) => Reception) {
     this.#runtime = runtime;
     this.#containerId = containerId;
     this.#options = options;
-    this.#authenticator = authenticator;
-    this.#route = route;
+    this.#receive = receive;
     this.#container = new Container(runtime.scheduler, options);
   }
 
-  serve(transport: Transport): void {
+  serve(transport: Transport, authenticator: Authenticator): void {
     const { logger } = this.#runtime;
     const { handshakeTimeoutMs = HANDSHAKE_TIMEOUT_MS } = this.#options;
     const client = transport.remoteAddress;
     const wire = new Wire(this.#runtime, transport, {
       ...engineOptions("server", this.#containerId, this.#options),
-      mechanisms: this.#authenticator.mechanisms(transport.certificate),
+      mechanisms: authenticator.mechanisms(transport.certificate),
     });
     this.#wires.add(wire);
     const cancelTimer = onTimeout(handshakeTimeoutMs, () => {
@@ -61,12 +70,17 @@ export class Clients {
       if (isOrderly(error)) logger?.debug({ client }, "a client left");
       else logger?.warn({ client, err: error }, "a client's connection failed");
     });
-    this.#open(wire, transport).then(cancelTimer, (error: AmqpError) => wire.engine.close(error));
+    this.#open(wire, transport, authenticator).then(cancelTimer, (error: AmqpError) => wire.engine.close(error));
   }
 
   /** With the port closed no client can come back, so nothing should wait for one. */
   giveUpOnAbsent(): void {
     this.#container.close();
+  }
+
+  /** Reads no more from any client, so that what they have sent can be finished before their connections close. */
+  stopReading(): void {
+    for (const wire of this.#wires) wire.stopReading();
   }
 
   /** Closes every connection with this error, and resolves when their sockets are gone. */
@@ -76,21 +90,23 @@ export class Clients {
     await Promise.all([...this.#wires].map((wire) => wire.gone));
   }
 
-  async #open(wire: Wire, { certificate, remoteAddress }: Transport): Promise<void> {
+  async #open(wire: Wire, { certificate, remoteAddress }: Transport, authenticator: Authenticator): Promise<void> {
     const { maxConnections = MAX_CONNECTIONS, offeredCapabilities = [] } = this.#options;
     const overLimit = this.#wires.size > maxConnections;
     const first = await wire.peek();
     const user =
       first.kind === "open"
-        ? await this.#authenticator.withoutSasl({ certificate, remoteAddress, hostname: first.hostname })
-        : await this.#authenticator.exchange(wire, { certificate, remoteAddress });
+        ? await authenticator.withoutSasl({ certificate, remoteAddress, hostname: first.hostname })
+        : await authenticator.exchange(wire, { certificate, remoteAddress });
     await wire.peek();
     if (overLimit) {
       const description = `the listener has its limit of ${maxConnections} connections`;
       throw new AmqpError("limit-exceeded", `Too many clients: ${description}`, { condition: LIMIT, description });
     }
     const remote = wire.remote(user);
-    wire.onLinkRequest = (attachment) => this.#onAttach(wire, attachment, remote);
+    if (wire.engine.closed) return;
+    const reception = this.#receive({ wire, remote, remoteAddress });
+    wire.onLinkRequest = (attachment) => this.#onAttach(wire, attachment, remote, reception);
     this.#runtime.logger?.debug({ client: remoteAddress, user, containerId: remote.containerId }, "a client connected");
     wire.engine.open({
       ...openFields(this.#options),
@@ -98,7 +114,7 @@ export class Clients {
     });
   }
 
-  #onAttach(wire: Wire, attachment: Attachment, remote: Remote): void {
+  #onAttach(wire: Wire, attachment: Attachment, remote: Remote, reception: Reception): void {
     const { maxLinksPerConnection = MAX_LINKS_PER_CONNECTION, authorize } = this.#options;
     if (wire.engine.linkCount > maxLinksPerConnection) {
       const error = refusal(LIMIT, `the connection has its limit of ${maxLinksPerConnection} links`);
@@ -107,14 +123,17 @@ export class Clients {
         ? wire.engine.close(error)
         : attachment.refuse(error);
     }
-    if (authorize === undefined) this.#admit(attachment, remote);
-    else void this.#authorize(authorize, attachment, remote);
+    const objection = reception.objectionToLink?.();
+    if (objection !== undefined) attachment.refuse(objection);
+    else if (authorize === undefined) this.#admit(attachment, remote, reception);
+    else void this.#authorize(authorize, attachment, remote, reception);
   }
 
   async #authorize(
     authorize: NonNullable<ListenOptions["authorize"]>,
     attachment: Attachment,
     remote: Remote,
+    reception: Reception,
   ): Promise<void> {
     const attach = attachment.remote!;
     const { role } = attach;
@@ -124,7 +143,7 @@ export class Clients {
     await Promise.resolve();
     try {
       if ((await authorize({ address, role, remote, terms: termsOf(attach) })) === true) {
-        return this.#admit(attachment, remote);
+        return this.#admit(attachment, remote, reception);
       }
       this.#runtime.logger?.info({ user: remote.user, address, role }, "a link was not authorized");
       attachment.refuse(refusal("amqp:unauthorized-access", `not allowed to be a ${role} on this address`));
@@ -134,10 +153,16 @@ export class Clients {
     }
   }
 
-  #admit(attachment: Attachment, remote: Remote): void {
-    const request = attachment.awaitsAnswer ? this.#container.admit(attachment, remote) : undefined;
-    if (request !== undefined) this.#route(request);
+  #admit(attachment: Attachment, remote: Remote, reception: Reception): void {
+    const request = attachment.awaitsAnswer ? this.#container.admit(attachment, remote, reception.virtualHost) : undefined;
+    if (request !== undefined) reception.route(request);
   }
 }
 
 const LIMIT = "amqp:resource-limit-exceeded";
+
+/** These conditions tell a client to come back, which lets a service restart. The info says that nothing is wrong. */
+export function leaving(condition: "amqp:link:detach-forced" | "amqp:connection:forced"): AmqpError {
+  const details = { condition, description: "the listener is closing", info: { "linkwire:closing": true } };
+  return new AmqpError("closed", "The listener is closing", details);
+}

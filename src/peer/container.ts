@@ -35,7 +35,7 @@ interface Known {
 }
 
 /**
- * The links that clients have with a listener, by user, container, name and role (section 2.6.1). It keeps those that
+ * The links that clients have with a listener, by virtual host, user, container, name and role (section 2.6.1). It keeps those that
  * can resume while their client is away, and lets a link's newer attach take over from its older one.
  */
 export class Container {
@@ -52,9 +52,9 @@ export class Container {
   }
 
   /** Resumes the link that this attach names and returns nothing, or returns a request for a new link. */
-  admit(attachment: Attachment, remote: Remote): AttachRequest | undefined {
+  admit(attachment: Attachment, remote: Remote, virtualHost?: string): AttachRequest | undefined {
     const attach = attachment.remote!;
-    const key = JSON.stringify([remote.user, remote.containerId, attach.role, attach.name]);
+    const key = JSON.stringify([virtualHost, remote.user, remote.containerId, attach.role, attach.name]);
     const known = this.#known.get(key);
     if (this.#refuseIfStale(key, attachment)) return undefined;
     const sameNode = known?.address === nodeTerminus(attach.role, attach)?.address;

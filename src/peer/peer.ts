@@ -8,13 +8,13 @@ import { randomId } from "../client/random-id.js";
 import { Runtime } from "../client/runtime.js";
 import { type WaitOptions, throwIfAborted } from "../client/waiting.js";
 import { HANDSHAKE_TIMEOUT_MS } from "../client/wire-options.js";
-import { AmqpError, invalidArgument } from "../errors/amqp-error.js";
+import { invalidArgument } from "../errors/amqp-error.js";
 import { type AttachRequest, type LinkTerms, refusal } from "../link/attach.js";
 import { Link, type ReceivingEnd, type SendingEnd } from "../link/link.js";
 import { DirectNodes } from "../nodes/direct-nodes.js";
 import { Authenticator } from "../sasl/server.js";
-import { formatUrl } from "../transport/url.js";
-import { Clients } from "./clients.js";
+import { formatUrl, localUrl } from "../transport/url.js";
+import { Clients, leaving } from "./clients.js";
 import { type IncomingLink, IncomingLinks } from "./incoming-links.js";
 import { type ListenOptions, checkListenOptions } from "./listen-options.js";
 
@@ -69,6 +69,7 @@ class PeerHandle extends LinkHost implements Peer {
   readonly #runtime: Runtime;
   readonly #nodes: DirectNodes;
   readonly #incoming: IncomingLinks;
+  readonly #authenticator: Authenticator;
   readonly #clients: Clients;
   #listener!: Listener;
 
@@ -80,7 +81,8 @@ class PeerHandle extends LinkHost implements Peer {
     this.containerId = options.containerId ?? randomId();
     this.#runtime = runtime;
     this.#nodes = new DirectNodes(runtime.scheduler, { maxWaitingLinks, maxWaitingBytes }, randomId);
-    this.#clients = new Clients(runtime, this.containerId, options, authenticatorFor(options), route);
+    this.#authenticator = authenticatorFor(options);
+    this.#clients = new Clients(runtime, this.containerId, options, () => ({ route }));
     this.#incoming = new IncomingLinks({
       runtime,
       maxMessageBytes,
@@ -91,9 +93,7 @@ class PeerHandle extends LinkHost implements Peer {
   }
 
   get url(): string {
-    const { endpoint } = this.#listener;
-    const reachable = { "0.0.0.0": "127.0.0.1", "::": "::1" }[endpoint.host] ?? endpoint.host;
-    return formatUrl({ ...endpoint, host: reachable });
+    return localUrl(this.#listener.endpoint);
   }
 
   get port(): number {
@@ -106,7 +106,7 @@ class PeerHandle extends LinkHost implements Peer {
     const { logger } = this.#runtime;
     const onError = (err: unknown): void => logger?.warn({ err }, "a connection was not accepted");
     const where = { host, port, tls, allowedOrigins, allowedHosts, handshakeTimeoutMs, onError };
-    this.#listener = await listenOn(where, (transport) => this.#clients.serve(transport));
+    this.#listener = await listenOn(where, (transport) => this.#clients.serve(transport, this.#authenticator));
     logger?.info({}, `listening on ${formatUrl(this.#listener.endpoint)}`);
   }
 
@@ -155,10 +155,4 @@ class PeerHandle extends LinkHost implements Peer {
     // Any other is left unanswered: the client asks again when it has reconnected.
     if (!this.closing && !this.#incoming.offer(request)) this.#nodes.attach(request);
   }
-}
-
-/** These conditions tell a client to come back, which lets a service restart. The info says that nothing is wrong. */
-function leaving(condition: string): AmqpError {
-  const details = { condition, description: "the listener is closing", info: { "linkwire:closing": true } };
-  return new AmqpError("closed", "The listener is closing", details);
 }

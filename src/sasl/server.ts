@@ -33,6 +33,8 @@ export type Authenticate = (login: Login) => string | false | undefined | Promis
 export interface AuthenticatorOptions {
   readonly authenticate?: Authenticate | undefined;
   readonly scram?: ScramLookup | undefined;
+  /** Whether a certificate's common name is that of a user. By default every one is. */
+  readonly knows?: ((name: string) => boolean) | undefined;
   /** These two count only without `authenticate`. */
   readonly allowAnonymous: boolean;
   readonly allowGuest: boolean;
@@ -113,6 +115,19 @@ export class Authenticator {
     }
   }
 
+  /** The same verdict for a client of another protocol, which has its own way to say these things. */
+  async logIn(client: Client & Pick<Login, "username" | "password"> & { readonly mechanism: "PLAIN" | "EXTERNAL" | "ANONYMOUS" }): Promise<string | undefined> {
+    const { mechanism, certificate, remoteAddress } = client;
+    try {
+      if (!this.mechanisms(certificate).includes(mechanism)) throw new Refusal("it chose no mechanism that was offered");
+      const { username = "", password = "" } = client;
+      const claim = mechanism === "PLAIN" ? { username, password } : { username: undefined, password: undefined };
+      return await this.#decide({ ...claim, mechanism, certificate, hostname: undefined, remoteAddress });
+    } catch (error) {
+      throw loginFailed(`at ${remoteAddress} with ${JSON.stringify(mechanism)}`, error as Error);
+    }
+  }
+
   async #hear(
     channel: SaslChannel,
     { mechanism, initialResponse }: { mechanism: string; initialResponse: Uint8Array | undefined },
@@ -150,6 +165,7 @@ export class Authenticator {
     if (certificate && mechanism !== "ANONYMOUS") {
       const name = commonName(certificate);
       if (name === undefined) throw new Refusal("its certificate does not have exactly one common name");
+      if (this.#options.knows?.(name) === false) throw new Refusal(`there is no user ${JSON.stringify(name)}`);
       return name;
     }
     if (!allowAnonymous) throw new Refusal("anonymous clients are not allowed");

@@ -101,3 +101,8 @@ export function formatAddress({ host, port }: { readonly host: string; readonly 
 export function formatUrl(endpoint: Endpoint): string {
   return `${endpoint.scheme}://${formatAddress(endpoint)}${endpoint.path.replace(/\/?\?.*/, "")}`;
 }
+
+/** Where a client on this machine finds a listener, which may be bound to every address. */
+export function localUrl(endpoint: Endpoint): string {
+  return formatUrl({ ...endpoint, host: { "0.0.0.0": "127.0.0.1", "::": "::1" }[endpoint.host] ?? endpoint.host });
+}

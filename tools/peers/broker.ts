@@ -25,8 +25,9 @@ export interface Broker extends AsyncDisposable {
 
 export interface BrokerRecipe extends Pick<Broker, "name" | "version" | "port" | "username" | "password"> {
   launch(): Child;
-  /** The line of standard output that says it listens. */
+  /** The line that says it listens, on standard output unless `readyOn` says otherwise. */
   readonly ready: RegExp;
+  readonly readyOn?: "stdout" | "stderr";
   cleanUp(): void | Promise<void>;
 }
 
@@ -49,7 +50,7 @@ export async function startBroker(recipe: BrokerRecipe): Promise<Broker> {
   const { name, version, port, username, password } = recipe;
   let child = recipe.launch();
   let stopped = false;
-  const listening = (): Promise<string> => child.line(recipe.ready, { timeoutMs: START_TIMEOUT_MS });
+  const listening = (): Promise<string> => child.line(recipe.ready, { stream: recipe.readyOn, timeoutMs: START_TIMEOUT_MS });
 
   async function stop(): Promise<void> {
     stopped = true;

@@ -24,6 +24,8 @@ const CONDITIONS: Readonly<Record<number, string>> = {
   403: "amqp:unauthorized-access",
   404: NOT_FOUND,
   409: CONFLICT,
+  423: "amqp:resource-locked",
+  429: "amqp:resource-limit-exceeded",
 };
 
 export interface ManagementRequest {

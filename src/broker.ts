@@ -1,0 +1,16 @@
+// The `linkwire/broker` entry point.
+export { type Broker, createBroker } from "./broker/broker.js";
+export type {
+  BindingDefinition,
+  BrokerLimits,
+  BrokerOptions,
+  BrokerTlsOptions,
+  ExchangeDefinition,
+  ListenerOptions,
+  Permission,
+  QueueDefinition,
+  Quota,
+  UserDefinition,
+  UserRole,
+  VirtualHostDefinition,
+} from "./broker/configuration/options.js";

@@ -1,0 +1,135 @@
+import { AmqpError } from "../../errors/amqp-error.js";
+import { Caller } from "../../nodes/host/caller.js";
+import type { Hosts } from "../../nodes/host/hosts.js";
+import type { VirtualHost } from "../../nodes/host/virtual-host.js";
+import type { Quota } from "../configuration/options.js";
+import { LoginRights, type Users } from "./users.js";
+
+/** A connection of either protocol that has logged in. */
+export interface Client {
+  readonly protocol: "1.0" | "0-9-1";
+  readonly remoteAddress: string;
+  /** Undefined when anonymous. */
+  readonly user: string | undefined;
+  readonly virtualHost: string;
+  /** Only AMQP 1.0 has one. */
+  readonly containerId?: string | undefined;
+  /** What the client said about itself. */
+  readonly properties: Readonly<Record<string, unknown>>;
+  /** How many it has now of what `maxLinks` counts. */
+  readonly linkCount: number;
+  /** Ends the connection, telling the client the error's condition and description. */
+  close(error: AmqpError): void;
+}
+
+/** A client's stay in its virtual host. */
+export interface Visit {
+  /** Never used again while the broker lives. */
+  readonly id: number;
+  readonly client: Client;
+  readonly host: VirtualHost;
+  readonly caller: Caller;
+  /** Milliseconds since the epoch. */
+  readonly connectedAt: number;
+}
+
+/** The connections that one quota covers. */
+interface Group {
+  readonly title: string;
+  readonly quota: Quota | undefined;
+  readonly visits: ReadonlySet<Visit> | undefined;
+}
+
+/** The open connections of both protocols: who may enter which virtual host, and how many may. */
+export class Connections {
+  /** By virtual host. A change holds for what is opened after it. */
+  readonly quotas = new Map<string, Quota>();
+  readonly #hosts: Hosts;
+  readonly #users: Users;
+  readonly #maxConnections: number;
+  readonly #visits = new Map<number, Visit>();
+  readonly #byHost = new Map<string, Set<Visit>>();
+  readonly #byUser = new Map<string | undefined, Set<Visit>>();
+  #lastId = 0;
+
+  constructor(hosts: Hosts, users: Users, maxConnections: number) {
+    this.#hosts = hosts;
+    this.#users = users;
+    this.#maxConnections = maxConnections;
+  }
+
+  get(id: number): Visit | undefined {
+    return this.#visits.get(id);
+  }
+
+  all(): Visit[] {
+    return [...this.#visits.values()];
+  }
+
+  /** The client's virtual host. Throws `amqp:not-allowed`, and does not tell a missing one from a forbidden one. */
+  hostOf({ user, virtualHost }: Client): VirtualHost {
+    const host = this.#hosts.get(virtualHost);
+    if (host !== undefined && this.#users.grantOf(user, virtualHost) !== undefined) return host;
+    const who = user === undefined ? "an anonymous client" : `user ${JSON.stringify(user)}`;
+    const description = `there is no virtual host ${JSON.stringify(virtualHost)} that ${who} may use`;
+    throw new AmqpError("connection-closed", `Turned away: ${description}`, { condition: "amqp:not-allowed", description });
+  }
+
+  /** Throws as `hostOf` does, or `amqp:resource-limit-exceeded`. Call `leave` when the connection ends. */
+  enter(client: Client): Visit {
+    const { user, virtualHost, containerId } = client;
+    const host = this.hostOf(client);
+    if (this.#visits.size >= this.#maxConnections) throw overLimit("the broker", this.#maxConnections, "connections");
+    for (const { title, quota, visits } of this.#groupsOf(client)) {
+      const max = quota?.maxConnections ?? Infinity;
+      if ((visits?.size ?? 0) >= max) throw overLimit(title, max, "connections");
+    }
+    const caller = new Caller(user, new LoginRights(this.#users, user, virtualHost), containerId);
+    const visit = { id: ++this.#lastId, client, host, caller, connectedAt: Date.now() };
+    this.#visits.set(visit.id, visit);
+    join(this.#byHost, virtualHost, visit);
+    join(this.#byUser, user, visit);
+    return visit;
+  }
+
+  leave(visit: Visit): void {
+    if (!this.#visits.delete(visit.id)) return;
+    part(this.#byHost, visit.client.virtualHost, visit);
+    part(this.#byUser, visit.client.user, visit);
+    visit.caller.leave();
+  }
+
+  /** Why the client may not keep the link that its `linkCount` has just gained, if a quota says so. */
+  objectionToLink({ client }: Visit): AmqpError | undefined {
+    for (const { title, quota, visits = [] } of this.#groupsOf(client)) {
+      if (quota?.maxLinks === undefined) continue;
+      let links = 0;
+      for (const visit of visits) links += visit.client.linkCount;
+      if (links > quota.maxLinks) return overLimit(title, quota.maxLinks, "links");
+    }
+    return undefined;
+  }
+
+  #groupsOf({ user, virtualHost }: Client): Group[] {
+    const userQuota = user === undefined ? undefined : this.#users.get(user)?.limits;
+    return [
+      { title: "the virtual host", quota: this.quotas.get(virtualHost), visits: this.#byHost.get(virtualHost) },
+      { title: "the user", quota: userQuota, visits: this.#byUser.get(user) },
+    ];
+  }
+}
+
+function join<Key>(groups: Map<Key, Set<Visit>>, key: Key, visit: Visit): void {
+  groups.set(key, (groups.get(key) ?? new Set<Visit>()).add(visit));
+}
+
+function part<Key>(groups: Map<Key, Set<Visit>>, key: Key, visit: Visit): void {
+  const group = groups.get(key)!;
+  if (group.delete(visit) && group.size === 0) groups.delete(key);
+}
+
+function overLimit(who: string, max: number, what: string): AmqpError {
+  const description = `${who} has its limit of ${max} ${what}`;
+  const details = { condition: "amqp:resource-limit-exceeded", description };
+  return new AmqpError("limit-exceeded", `Too many ${what}: ${description}`, details);
+}

@@ -1,0 +1,50 @@
+import type { Action } from "../../nodes/host/caller.js";
+import { DEFAULT_VIRTUAL_HOST, type Permission } from "../configuration/options.js";
+
+export const ACTIONS: readonly Action[] = ["configure", "read", "write"];
+export const EVERYTHING = { configure: ".*", read: ".*", write: ".*" } as const;
+
+/** Clients choose the names, so what is remembered of them is bounded. */
+const MAX_REMEMBERED_NAMES = 1024;
+const MAX_REMEMBERED_LENGTH = 512;
+
+type Test = (name: string) => boolean;
+
+const always: Test = () => true;
+const never: Test = () => false;
+
+/** RE2 takes time in proportion to the name, where JavaScript's own expressions can take exponential time. */
+export async function compilePattern(pattern = ""): Promise<Test> {
+  // As in RabbitMQ, the empty pattern allows nothing.
+  if (pattern === "") return never;
+  if (pattern === ".*") return always;
+  const { RE2JS } = await import("re2js");
+  const expression = RE2JS.compile(pattern, RE2JS.DOTALL);
+  const verdicts = new Map<string, boolean>();
+  return (name) => {
+    let verdict = verdicts.get(name);
+    if (verdict !== undefined) return verdict;
+    verdict = expression.matcher(name).find();
+    if (verdicts.size >= MAX_REMEMBERED_NAMES) verdicts.clear();
+    if (name.length <= MAX_REMEMBERED_LENGTH) verdicts.set(name, verdict);
+    return verdict;
+  };
+}
+
+/** What somebody may do in one virtual host. */
+export type Grant = Readonly<Record<Action, Test>>;
+
+export const FULL_GRANT: Grant = { configure: always, read: always, write: always };
+
+/** By virtual host. Throws for a pattern that is not a regular expression. */
+export async function compileGrants(permissions: readonly Permission[]): Promise<ReadonlyMap<string, Grant>> {
+  const grants = new Map<string, Grant>();
+  for (const { virtualHost = DEFAULT_VIRTUAL_HOST, configure, read, write } of permissions) {
+    grants.set(virtualHost, {
+      configure: await compilePattern(configure),
+      read: await compilePattern(read),
+      write: await compilePattern(write),
+    });
+  }
+  return grants;
+}

@@ -1,0 +1,123 @@
+import { decode, encode } from "../../codec/standalone.js";
+import type { Action, Rights } from "../../nodes/host/caller.js";
+import type { Hosts } from "../../nodes/host/hosts.js";
+import { type ScramVerifier, createScramVerifier } from "../../sasl/server.js";
+import type { Permission, Quota, UserRole } from "../configuration/options.js";
+import { FULL_GRANT, type Grant, compileGrants } from "./permissions.js";
+
+const RECORD_KIND = "user";
+
+/** What is kept in place of a password. One whose algorithm this release does not know lets nobody in. */
+export type Credential = { readonly algorithm: "SCRAM-SHA-256" } & ScramVerifier;
+
+export interface User {
+  readonly name: string;
+  /** Without one, the user logs in only with a certificate. */
+  readonly credential?: Credential | undefined;
+  readonly roles: readonly UserRole[];
+  readonly permissions: readonly Permission[];
+  readonly limits?: Quota | undefined;
+  /** It comes from the configuration, and goes when that lists users without it. */
+  readonly configured: boolean;
+}
+
+interface Account {
+  readonly user: User;
+  readonly grants: ReadonlyMap<string, Grant>;
+}
+
+export async function credentialFor(password: string): Promise<Credential> {
+  return { algorithm: "SCRAM-SHA-256", ...(await createScramVerifier(password)) };
+}
+
+/** The broker's users. A change holds at once, for open connections too, and is synced by `hosts.stored()`. */
+export class Users {
+  readonly #hosts: Hosts;
+  readonly #accounts = new Map<string, Account>();
+  readonly #anonymous: ReadonlyMap<string, Grant> | undefined;
+
+  private constructor(hosts: Hosts, anonymous: ReadonlyMap<string, Grant> | undefined) {
+    this.#hosts = hosts;
+    this.#anonymous = anonymous;
+  }
+
+  static async load(hosts: Hosts, anonymousPermissions: readonly Permission[] | undefined): Promise<Users> {
+    const users = new Users(hosts, anonymousPermissions && (await compileGrants(anonymousPermissions)));
+    for (const { value } of hosts.records(RECORD_KIND)) await users.#take(decode(value) as unknown as User);
+    return users;
+  }
+
+  get size(): number {
+    return this.#accounts.size;
+  }
+
+  get(name: string): User | undefined {
+    return this.#accounts.get(name)?.user;
+  }
+
+  all(): User[] {
+    return [...this.#accounts.values()].map(({ user }) => user);
+  }
+
+  /** Adds a user, or replaces the one of that name. */
+  async put(user: User): Promise<void> {
+    await this.#take(user);
+    this.#hosts.putRecord(RECORD_KIND, user.name, encode(user));
+  }
+
+  delete(name: string): void {
+    if (this.#accounts.delete(name)) this.#hosts.deleteRecord(RECORD_KIND, name);
+  }
+
+  verifierOf(name: string): ScramVerifier | undefined {
+    const credential = this.get(name)?.credential;
+    return credential?.algorithm === "SCRAM-SHA-256" ? credential : undefined;
+  }
+
+  /** `name` is undefined for an anonymous client. An administrator has the monitoring role too. */
+  hasRole(name: string | undefined, role: UserRole): boolean {
+    if (this.#isUnrestricted(name)) return role !== "impersonator";
+    const roles = (name === undefined ? undefined : this.get(name)?.roles) ?? [];
+    return roles.includes(role) || (role === "monitoring" && roles.includes("administrator"));
+  }
+
+  /** Undefined if the virtual host is closed to this login. */
+  grantOf(name: string | undefined, virtualHost: string): Grant | undefined {
+    if (this.#isUnrestricted(name)) return FULL_GRANT;
+    return (name === undefined ? this.#anonymous : this.#accounts.get(name)?.grants)?.get(virtualHost);
+  }
+
+  /** While there is no user, whoever a listener lets in may do everything. */
+  #isUnrestricted(name: string | undefined): boolean {
+    return this.#accounts.size === 0 && (name !== undefined || this.#anonymous === undefined);
+  }
+
+  async #take(user: User): Promise<void> {
+    this.#accounts.set(user.name, { user, grants: await compileGrants(user.permissions) });
+  }
+}
+
+/** The rights that a login has in a virtual host at each moment. */
+export class LoginRights implements Rights {
+  readonly #users: Users;
+  readonly #name: string | undefined;
+  readonly #virtualHost: string;
+
+  constructor(users: Users, name: string | undefined, virtualHost: string) {
+    this.#users = users;
+    this.#name = name;
+    this.#virtualHost = virtualHost;
+  }
+
+  get impersonates(): boolean {
+    return this.#users.hasRole(this.#name, "impersonator");
+  }
+
+  get administers(): boolean {
+    return this.#users.hasRole(this.#name, "administrator");
+  }
+
+  may(action: Action, name: string): boolean {
+    return this.#users.grantOf(this.#name, this.#virtualHost)?.[action](name) === true;
+  }
+}

@@ -1,0 +1,126 @@
+import { BROKER_PRODUCT } from "../client/dialects/linkwire.js";
+import type { Runtime } from "../client/runtime.js";
+import type { Wire } from "../client/wire.js";
+import type { Open } from "../engine/performatives.generated.js";
+import { AmqpError } from "../errors/amqp-error.js";
+import { type AttachRequest, nodeTerminus } from "../link/attach.js";
+import type { Hosts } from "../nodes/host/hosts.js";
+import { HOST_CAPABILITIES, attach } from "../nodes/host/links.js";
+import { Clients, type Reception, type Visitor } from "../peer/clients.js";
+import type { Authenticator } from "../sasl/server.js";
+import type { Transport } from "../transport/transport.js";
+import type { Client, Connections, Visit } from "./access/connections.js";
+import { SOLE_CONNECTION, SoleConnections } from "./access/sole-connections.js";
+import { type BrokerOptions, DEFAULT_VIRTUAL_HOST } from "./configuration/options.js";
+import { LINK_PAIR_CAPABILITY, MANAGEMENT_ADDRESS, ManagementLinks } from "./management/links.js";
+import { perform } from "./management/operations.js";
+import type { ProtocolServer } from "./protocols.js";
+
+const VIRTUAL_HOST_PREFIX = "vhost:";
+
+interface Parts {
+  readonly runtime: Runtime;
+  readonly hosts: Hosts;
+  readonly connections: Connections;
+}
+
+/** Lets AMQP 1.0 clients into their virtual hosts. */
+export class Amqp10Server implements ProtocolServer {
+  readonly #parts: Parts;
+  readonly #clients: Clients;
+  readonly #sole = new SoleConnections();
+
+  constructor(parts: Parts, containerId: string, { limits, properties, assumeResume }: BrokerOptions) {
+    const options = {
+      ...limits,
+      // Connections counts those of both protocols.
+      maxConnections: Infinity,
+      assumeResume,
+      properties: { product: BROKER_PRODUCT, ...properties },
+      offeredCapabilities: [...HOST_CAPABILITIES, SOLE_CONNECTION, LINK_PAIR_CAPABILITY],
+    };
+    this.#parts = parts;
+    this.#clients = new Clients(parts.runtime, containerId, options, (visitor) => this.#receive(visitor));
+  }
+
+  serve(transport: Transport, authenticator: Authenticator): void {
+    this.#clients.serve(transport, authenticator);
+  }
+
+  stopReading(): void {
+    this.#clients.stopReading();
+  }
+
+  close(error: AmqpError): Promise<void> {
+    return this.#clients.close(error);
+  }
+
+  #receive(visitor: Visitor): Reception {
+    const { connections } = this.#parts;
+    const { wire } = visitor;
+    const open = wire.engine.remote!;
+    const guest = new Guest(this.#parts, visitor, this.#virtualHostOf(open));
+    // Only a client that may enter the virtual host learns who is there, or puts anybody out.
+    connections.hostOf(guest);
+    this.#sole.makeWayFor(guest, open);
+    const visit = (guest.visit = connections.enter(guest));
+    this.#sole.add(guest, open);
+    wire.onClosed = () => {
+      this.#sole.delete(guest);
+      connections.leave(visit);
+    };
+    return guest;
+  }
+
+  /** Most clients send the name that they dialled, which says nothing about virtual hosts. */
+  #virtualHostOf({ hostname = "" }: Open): string {
+    if (hostname.startsWith(VIRTUAL_HOST_PREFIX)) return hostname.slice(VIRTUAL_HOST_PREFIX.length);
+    return this.#parts.hosts.get(hostname) === undefined ? DEFAULT_VIRTUAL_HOST : hostname;
+  }
+}
+
+/** One AMQP 1.0 connection. */
+class Guest implements Client, Reception {
+  readonly protocol = "1.0";
+  readonly remoteAddress: string;
+  readonly user: string | undefined;
+  readonly containerId: string;
+  readonly virtualHost: string;
+  readonly #parts: Parts;
+  readonly #wire: Wire;
+  #management: ManagementLinks | undefined = undefined;
+  visit!: Visit;
+
+  constructor(parts: Parts, { wire, remote, remoteAddress }: Visitor, virtualHost: string) {
+    this.#parts = parts;
+    this.#wire = wire;
+    this.remoteAddress = remoteAddress;
+    this.user = remote.user;
+    this.containerId = remote.containerId;
+    this.virtualHost = virtualHost;
+  }
+
+  get properties(): Client["properties"] {
+    return this.#wire.engine.remote!.properties ?? {};
+  }
+
+  get linkCount(): number {
+    return this.#wire.engine.linkCount;
+  }
+
+  close(error: AmqpError): void {
+    this.#wire.engine.close(error);
+  }
+
+  objectionToLink(): AmqpError | undefined {
+    return this.#parts.connections.objectionToLink(this.visit);
+  }
+
+  route(request: AttachRequest): void {
+    const { host, caller } = this.visit;
+    if (nodeTerminus(request.role, request.terms)?.address !== MANAGEMENT_ADDRESS) return attach(host, caller, request);
+    const { runtime, hosts } = this.#parts;
+    this.#management ??= new ManagementLinks(runtime.scheduler, (asked) => perform({ hosts, host, caller }, asked));
+    this.#management.attach(request);
+  }
+}

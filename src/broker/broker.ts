@@ -1,0 +1,175 @@
+import type { SubscriptionAddress } from "../client/address.js";
+import { unsubscribe } from "../client/dialects/subscriptions.js";
+import type { Closable } from "../client/handle.js";
+import { LinkHost, type Links, MAX_MESSAGE_BYTES, type Opening } from "../client/links.js";
+import type { Binding, ExchangeOptions, QueueInfo, QueueOptions, Topology } from "../client/management/topology.js";
+import * as check from "../client/options.js";
+import { randomId } from "../client/random-id.js";
+import { Runtime } from "../client/runtime.js";
+import { type WaitOptions, throwIfAborted, waitFor } from "../client/waiting.js";
+import { AmqpError } from "../errors/amqp-error.js";
+import type { Hosts } from "../nodes/host/hosts.js";
+import { leaving } from "../peer/clients.js";
+import { localUrl } from "../transport/url.js";
+import { Connections } from "./access/connections.js";
+import type { Users } from "./access/users.js";
+import { Amqp10Server } from "./amqp10-server.js";
+import { configureTopology, configureUsers } from "./configuration/apply.js";
+import type { BrokerOptions } from "./configuration/options.js";
+import { checkBrokerOptions } from "./configuration/schema.js";
+import { Listeners } from "./listeners.js";
+import { LocalCounterpart } from "./local-counterpart.js";
+import { openHosts } from "./open-hosts.js";
+import type { ProtocolServer } from "./protocols.js";
+
+/** A running broker. Its own links and topology calls have all rights, in the virtual host `"/"`. */
+export interface Broker extends Links, Topology, Closable {
+  readonly containerId: string;
+  /** What a client on this machine connects to: the first listener. The same port takes 0-9-1 and WebSocket. */
+  readonly url: string;
+  readonly port: number;
+  /** The same for every listener. */
+  readonly urls: readonly string[];
+  /** Deletes a durable subscription with its messages, if it exists. Rejects while it has receivers. */
+  unsubscribe(address: SubscriptionAddress, options?: WaitOptions): Promise<void>;
+}
+
+const MAX_CONNECTIONS = 10_000;
+
+/**
+ * Starts a broker in this process. It keeps its messages in memory, unless `store` names a folder.
+ *
+ * @example
+ * await using broker = await createBroker({ port: 0 });
+ * await broker.declareQueue("jobs");
+ * await using connection = await connect(broker.url);
+ */
+export async function createBroker(options: BrokerOptions = {}): Promise<Broker> {
+  checkBrokerOptions(options, "call");
+  throwIfAborted(options.signal);
+  const runtime = new Runtime("server", options.logger);
+  const hosts = await openHosts(runtime, options);
+  let broker: BrokerHandle | undefined;
+  try {
+    const users = await configureUsers(hosts, options);
+    await configureTopology(hosts, options);
+    await hosts.stored();
+    throwIfAborted(options.signal);
+    broker = new BrokerHandle(runtime, hosts, users, options);
+    await broker.listen();
+    return broker;
+  } catch (error) {
+    await (broker ?? hosts).close();
+    throw error;
+  }
+}
+
+class BrokerHandle extends LinkHost implements Broker {
+  readonly containerId: string;
+  readonly #runtime: Runtime;
+  readonly #hosts: Hosts;
+  readonly #local: LocalCounterpart;
+  readonly #servers: readonly ProtocolServer[];
+  readonly #listeners: Listeners;
+  #ended = false;
+
+  constructor(runtime: Runtime, hosts: Hosts, users: Users, options: BrokerOptions) {
+    const { maxMessageBytes = MAX_MESSAGE_BYTES, maxConnections = MAX_CONNECTIONS } = options.limits ?? {};
+    super(runtime, maxMessageBytes);
+    this.containerId = options.containerId ?? randomId();
+    this.#runtime = runtime;
+    this.#hosts = hosts;
+    this.#local = new LocalCounterpart(runtime, hosts);
+
+    const connections = new Connections(hosts, users, maxConnections);
+    for (const { name, limits } of options.virtualHosts ?? []) if (limits) connections.quotas.set(name, limits);
+    const amqp10 = new Amqp10Server({ runtime, hosts, connections }, this.containerId, options);
+    this.#servers = [amqp10];
+    // With no server of their own, 0-9-1 clients are told the header of 1.0.
+    this.#listeners = new Listeners(options, users, { "1.0": amqp10, "0-9-1": amqp10 });
+  }
+
+  get url(): string {
+    return this.urls[0]!;
+  }
+
+  get urls(): string[] {
+    return this.#listeners.endpoints.map(localUrl);
+  }
+
+  get port(): number {
+    return this.#listeners.endpoints[0]!.port;
+  }
+
+  listen(): Promise<void> {
+    return this.#listeners.open();
+  }
+
+  async unsubscribe(address: SubscriptionAddress, options: WaitOptions = {}): Promise<void> {
+    check.waitOptions(options, "unsubscribe options");
+    throwIfAborted(options.signal);
+    await unsubscribe(this.#whileOpen, address, options);
+    await this.#hosts.stored();
+  }
+
+  async declareQueue(name: string, options?: QueueOptions): Promise<QueueInfo> {
+    return this.#whileOpen.management.declareQueue(name, options);
+  }
+
+  async deleteQueue(name: string, options?: WaitOptions): Promise<void> {
+    return this.#whileOpen.management.deleteQueue(name, options);
+  }
+
+  async purgeQueue(name: string, options?: WaitOptions): Promise<number> {
+    return this.#whileOpen.management.purgeQueue(name, options);
+  }
+
+  async queueInfo(name: string, options?: WaitOptions): Promise<QueueInfo | undefined> {
+    return this.#whileOpen.management.queueInfo(name, options);
+  }
+
+  async declareExchange(name: string, options?: ExchangeOptions): Promise<void> {
+    return this.#whileOpen.management.declareExchange(name, options);
+  }
+
+  async deleteExchange(name: string, options?: WaitOptions): Promise<void> {
+    return this.#whileOpen.management.deleteExchange(name, options);
+  }
+
+  async bind(binding: Binding, options?: WaitOptions): Promise<void> {
+    return this.#whileOpen.management.bind(binding, options);
+  }
+
+  async unbind(binding: Binding, options?: WaitOptions): Promise<void> {
+    return this.#whileOpen.management.unbind(binding, options);
+  }
+
+  protected override async attach(opening: Opening): Promise<void> {
+    const { role, handle } = opening;
+    await this.#whileOpen.open(opening);
+    if (!this.#ended && (role === "sender" || !this.closing)) return this.adopt(handle);
+    await handle.close();
+    throw new AmqpError("closed", "The broker was closed before the link had opened");
+  }
+
+  protected override async shutDown(deadline: AbortSignal): Promise<void> {
+    const portsClosed = this.#listeners.close();
+    await this.closeLinks(deadline);
+    this.#ended = true;
+    // Every message that was read is then confirmed, so that its sender does not send it again.
+    for (const server of this.#servers) server.stopReading();
+    await this.#runtime.flushed();
+    await waitFor(this.#hosts.stored(), deadline);
+    await this.#runtime.flushed();
+    const farewell = leaving("amqp:connection:forced");
+    await Promise.all([portsClosed, ...this.#servers.map((server) => server.close(farewell))]);
+    this.#local.leave();
+    await this.#runtime.flushed();
+    await this.#hosts.close().catch((error: AmqpError) => this.markClosed(error));
+  }
+
+  get #whileOpen(): LocalCounterpart {
+    if (this.#ended) throw new AmqpError("closed", "The broker is closed");
+    return this.#local;
+  }
+}

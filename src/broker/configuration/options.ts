@@ -1,0 +1,139 @@
+// The options of `createBroker`, which are also the keys of the configuration file.
+import type { Binding, ExchangeOptions, QueueOptions } from "../../client/management/topology.js";
+import type { Logger } from "../../client/runtime.js";
+import type { WaitOptions } from "../../client/waiting.js";
+import type { ServerTlsOptions } from "../../transport/tls-options.js";
+
+export const DEFAULT_VIRTUAL_HOST = "/";
+
+/** Each key that ends in `File` names a file to read in place of the contents. */
+export interface BrokerTlsOptions extends ServerTlsOptions {
+  readonly certFile?: string | undefined;
+  readonly keyFile?: string | undefined;
+  readonly pfxFile?: string | undefined;
+  readonly caFile?: string | undefined;
+  readonly crlFile?: string | undefined;
+  readonly passphraseFile?: string | undefined;
+}
+
+/** One port, which takes AMQP 1.0, AMQP 0-9-1 and WebSocket. */
+export interface ListenerOptions {
+  /** 127.0.0.1 by default. Any other address needs `users`, `tls.ca` or `allowAnonymous`. */
+  readonly host?: string | undefined;
+  /** 5672 by default, or 5671 with `tls`. With 0 the system picks one. */
+  readonly port?: number | undefined;
+  readonly tls?: BrokerTlsOptions | undefined;
+  /** Lets clients in that do not say who they are. */
+  readonly allowAnonymous?: boolean | undefined;
+  /** Origins, other than the listener's own, whose pages may connect over WebSocket. */
+  readonly allowedOrigins?: readonly string[] | undefined;
+  /** Host names, other than the listener's own, that a WebSocket request may name. */
+  readonly allowedHosts?: readonly string[] | undefined;
+}
+
+/** What one user, or one virtual host, may have in all. There is no limit by default. */
+export interface Quota {
+  readonly maxConnections?: number | undefined;
+  readonly maxLinks?: number | undefined;
+}
+
+/** Limits on the whole broker. docs/configuration.md has the defaults. */
+export interface BrokerLimits {
+  readonly maxConnections?: number | undefined;
+  readonly maxLinksPerConnection?: number | undefined;
+  /** How many sessions one connection may have. */
+  readonly maxSessions?: number | undefined;
+  readonly maxFrameBytes?: number | undefined;
+  readonly maxMessageBytes?: number | undefined;
+  /** How long a client may be silent before it counts as dead; 0 for no limit. */
+  readonly idleTimeoutMs?: number | undefined;
+  /** How long logging in and opening may take. */
+  readonly handshakeTimeoutMs?: number | undefined;
+  /** How long the state of an exactly-once link is kept for an absent client. */
+  readonly resumeTimeoutMs?: number | undefined;
+  /** How many such links are kept; beyond it the oldest goes. */
+  readonly maxSuspendedLinks?: number | undefined;
+  /** How much of what is in the store is kept in memory too. */
+  readonly cacheBytes?: number | undefined;
+  /** Senders get no credit while messages take this much memory. */
+  readonly maxHeldBytes?: number | undefined;
+  /** Senders get no credit while the store's disk has less room than this. */
+  readonly minFreeDiskBytes?: number | undefined;
+  /** How much one transaction may hold. */
+  readonly maxTransactionBytes?: number | undefined;
+  readonly maxTransactionsPerConnection?: number | undefined;
+  /** A transaction that is open for longer is rolled back. */
+  readonly transactionTimeoutMs?: number | undefined;
+}
+
+export const USER_ROLES = ["administrator", "monitoring", "impersonator"] as const;
+export type UserRole = (typeof USER_ROLES)[number];
+
+interface InVirtualHost {
+  /** `"/"` by default. */
+  readonly virtualHost?: string | undefined;
+}
+
+/** Regular expressions that are searched for in the names of queues and exchanges. One that is left out allows none. */
+export interface Permission extends InVirtualHost {
+  /** To declare or delete. */
+  readonly configure?: string | undefined;
+  /** To receive from or purge a queue, or to bind to an exchange. */
+  readonly read?: string | undefined;
+  /** To send, or to be bound. */
+  readonly write?: string | undefined;
+}
+
+/** A user with no password logs in with a certificate that has this name as its common name. */
+export interface UserDefinition {
+  readonly name: string;
+  readonly password?: string | undefined;
+  /** A file that holds the password. */
+  readonly passwordFile?: string | undefined;
+  readonly roles?: readonly UserRole[] | undefined;
+  /** By default, everything in the virtual host `"/"`. */
+  readonly permissions?: readonly Permission[] | undefined;
+  readonly limits?: Quota | undefined;
+}
+
+export interface VirtualHostDefinition {
+  readonly name: string;
+  readonly limits?: Quota | undefined;
+}
+
+export interface QueueDefinition extends InVirtualHost, Omit<QueueOptions, "signal" | "exclusive"> {
+  readonly name: string;
+}
+
+export interface ExchangeDefinition extends InVirtualHost, Omit<ExchangeOptions, "signal"> {
+  readonly name: string;
+}
+
+export type BindingDefinition = InVirtualHost & Binding;
+
+/** Options of `createBroker`. All but `logger` and `signal`, which covers only the start, can be in a file. */
+export interface BrokerOptions extends ListenerOptions, WaitOptions {
+  /** For more than one port. They take what they leave out from the top level, but for `port` and `tls`. */
+  readonly listeners?: readonly ListenerOptions[] | undefined;
+  /** The folder in which to keep what is durable, or `"memory"`, the default. */
+  readonly store?: string | undefined;
+  readonly limits?: BrokerLimits | undefined;
+  /** Those other than `"/"`, which always exists, and `"/"` itself if it has limits. */
+  readonly virtualHosts?: readonly VirtualHostDefinition[] | undefined;
+  /** Takes the place of the users that an earlier start was given. */
+  readonly users?: readonly UserDefinition[] | undefined;
+  /** By default, anonymous clients may do everything while there is no user, and nothing once there is one. */
+  readonly anonymousPermissions?: readonly Permission[] | undefined;
+  /** Declared at each start, before any client is let in. So are `exchanges` and `bindings`. */
+  readonly queues?: readonly QueueDefinition[] | undefined;
+  readonly exchanges?: readonly ExchangeDefinition[] | undefined;
+  readonly bindings?: readonly BindingDefinition[] | undefined;
+  /** Names the broker to its clients. Random by default. */
+  readonly containerId?: string | undefined;
+  /** Added to what the broker says about itself when a connection opens. */
+  readonly properties?: Readonly<Record<string, unknown>> | undefined;
+  /** Keeps state for every link in settle mode second, even if its client does not list `linkwire:resume`. */
+  readonly assumeResume?: boolean | undefined;
+  /** A pino logger. Without one, the broker is silent. */
+  readonly logger?: Logger | undefined;
+}

@@ -1,0 +1,82 @@
+import { Counterpart, type Inquiry } from "../client/dialects/counterpart.js";
+import { linkwire } from "../client/dialects/linkwire.js";
+import { termsFor } from "../client/link-options.js";
+import type { Opening } from "../client/links.js";
+import type { Management } from "../client/management/management.js";
+import { ReceiverHandle } from "../client/receiver.js";
+import type { Runtime } from "../client/runtime.js";
+import { type AmqpError, amend } from "../errors/amqp-error.js";
+import type { LinkTerms } from "../link/attach.js";
+import { Link, type ReceivingEnd, type SendingEnd } from "../link/link.js";
+import { ALL_RIGHTS, Caller } from "../nodes/host/caller.js";
+import type { Hosts } from "../nodes/host/hosts.js";
+import { HOST_CAPABILITIES, attach } from "../nodes/host/links.js";
+import { DEFAULT_VIRTUAL_HOST } from "./configuration/options.js";
+import { type Asker, manage } from "./management/operations.js";
+
+/** The same at every start, so that the application finds its durable subscriptions again. */
+const CONTAINER_ID = "$local";
+
+/** The default virtual host, as the application that runs the broker uses it: with all rights, and with no frames. */
+export class LocalCounterpart extends Counterpart {
+  readonly dialect = linkwire;
+  readonly management: Management;
+  readonly #runtime: Runtime;
+  readonly #asker: Asker;
+
+  constructor(runtime: Runtime, hosts: Hosts) {
+    super(CONTAINER_ID, true);
+    this.#runtime = runtime;
+    const caller = new Caller(undefined, ALL_RIGHTS, CONTAINER_ID);
+    this.#asker = { hosts, host: hosts.get(DEFAULT_VIRTUAL_HOST)!, caller };
+    this.management = manage(this.#asker);
+  }
+
+  offers(capability: string): boolean {
+    return HOST_CAPABILITIES.includes(capability);
+  }
+
+  inquire(): Inquiry {
+    return {
+      openReceiver: async (options, changes) => {
+        const terms = { ...termsFor("receiver", null, options, Infinity), ...changes };
+        const handle = new ReceiverHandle(this.#runtime, terms, options, Infinity);
+        await this.#join({ role: "receiver", handle, address: null, terms, options, maxMessageBytes: Infinity }, terms);
+        return handle;
+      },
+      end: () => undefined,
+    };
+  }
+
+  /** Spells the handle's address, and joins it to that node. */
+  async open(opening: Opening): Promise<void> {
+    const plan = this.plan(opening, opening.terms);
+    opening.handle.onPlanned(plan);
+    try {
+      await plan.prepare?.(true);
+      await this.#join(opening, plan.terms);
+    } catch (error) {
+      opening.handle.onRefused(error as AmqpError);
+      throw error;
+    }
+  }
+
+  leave(): void {
+    this.#asker.caller.leave();
+  }
+
+  #join(opening: Opening, terms: LinkTerms): Promise<void> {
+    const { scheduler } = this.#runtime;
+    const { host, caller } = this.#asker;
+    return new Promise((resolve, reject) => {
+      const accept = (end: SendingEnd | ReceivingEnd, answer?: Partial<LinkTerms>): void => {
+        if (opening.role === "sender") new Link(scheduler, opening.handle, end as ReceivingEnd);
+        else new Link(scheduler, end as SendingEnd, opening.handle);
+        opening.handle.onAttached({ ...terms, ...answer });
+        resolve();
+      };
+      const refuse = (error: AmqpError): void => reject(amend(error, {}, "link-refused"));
+      attach(host, caller, { role: opening.role, terms, remote: undefined, withdrawn: false, accept, refuse });
+    });
+  }
+}

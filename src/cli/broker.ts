@@ -1,0 +1,65 @@
+import { once } from "node:events";
+import { type Command, InvalidArgumentError } from "commander";
+import type { BrokerOptions } from "../broker.js";
+import { AmqpError } from "../errors/amqp-error.js";
+import { type Context, UsageError, setAction } from "./command.js";
+
+interface BrokerFlags {
+  readonly host?: string;
+  readonly port?: number;
+  readonly config?: string;
+  readonly store?: string;
+  readonly allowAnonymous?: boolean;
+}
+
+const DEFAULT_STORE = "./linkwire-data";
+
+export function defineBroker(program: Command): void {
+  const command = program
+    .command("broker")
+    .description("Run a broker, until it is told to stop.")
+    .option("--host <host>", "the address to listen on (default: 127.0.0.1)")
+    .option("--port <port>", "the port to listen on; 0 picks a free one (default: 5672)", parsePort)
+    .option("--config <file>", "a YAML or JSON file of options, which these flags override")
+    .option("--store <folder>", `where to keep what is durable, or "memory" (default: ${DEFAULT_STORE})`)
+    .option("--allow-anonymous", "let clients in without a login, also beyond loopback");
+  setAction(command, (context) => run(command.opts<BrokerFlags>(), program.version(), context));
+}
+
+function parsePort(text: string): number {
+  if (/^\d+$/.test(text) && Number(text) <= 65535) return Number(text);
+  throw new InvalidArgumentError("It must be a whole number from 0 to 65535.");
+}
+
+async function run(flags: BrokerFlags, version: string | undefined, { log, signal }: Context): Promise<void> {
+  const { createBroker } = await import("../broker.js");
+  let locate = (error: AmqpError): AmqpError => error;
+  let broker;
+  try {
+    let configured: BrokerOptions = {};
+    if (flags.config !== undefined) {
+      const { ConfigurationFile } = await import("../broker/configuration/file.js");
+      const file = new ConfigurationFile(flags.config);
+      configured = file.options;
+      locate = (error) => file.locate(error);
+    }
+    const properties = { version, ...configured.properties };
+    broker = await createBroker({ ...withFlags(configured, flags), properties, logger: log, signal });
+  } catch (error) {
+    if (!(error instanceof AmqpError)) throw error;
+    if (error.code === "aborted") return;
+    throw error.code === "invalid-argument" ? new UsageError(locate(error).message, { cause: error }) : error;
+  }
+  if (!signal.aborted) await once(signal, "abort");
+  await broker.close();
+  const failure = await broker.closed;
+  if (failure !== undefined) throw failure;
+  log.info("stopped");
+}
+
+/** Where the file has several listeners, the flags are about the first. */
+function withFlags(options: BrokerOptions, { config: _, store, ...listener }: BrokerFlags): BrokerOptions {
+  const [first, ...others] = options.listeners ?? [];
+  const overrides = first === undefined ? listener : { listeners: [{ ...first, ...listener }, ...others] };
+  return { ...options, ...overrides, store: store ?? options.store ?? DEFAULT_STORE };
+}
