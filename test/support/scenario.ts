@@ -12,7 +12,7 @@ export const numbered = (count, first = 0) => range(count, first).map((body) => 
 export const bodiesOf = (deliveries) => deliveries.map(({ message }) => message.body);
 
 /** The product catches its own bugs and logs them, so without this they would pass unseen. */
-function watchdog(t) {
+export function watchdog(t) {
   const quiet = () => {};
   const error = ({ err }, message) => message === "internal error" && t.threw(err);
   return { debug: quiet, info: quiet, warn: quiet, error };

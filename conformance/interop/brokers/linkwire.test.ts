@@ -1,0 +1,18 @@
+import t from "tap";
+import { startLinkwire } from "../../../tools/peers/linkwire.js";
+import { withPeer } from "../support/with-peer.js";
+import type { Description } from "./description.js";
+import { ordersExample } from "./orders.js";
+import { runSuite } from "./suite.js";
+
+const linkwire: Description = {
+  dialect: "linkwire",
+  lacks: {},
+  makeQueue: (connection, name) =>
+    connection.declareQueue(name, { arguments: { "x-dead-letter-exchange": "", "x-dead-letter-routing-key": "dead" } }),
+  deadLetters: () => "dead",
+};
+
+const setUp = () => startLinkwire({ queues: [{ name: "dead" }] });
+
+await withPeer(t, "Linkwire", setUp, (t, broker) => runSuite(t, broker, linkwire, [ordersExample]));

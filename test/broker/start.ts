@@ -1,0 +1,19 @@
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { createBroker } from "linkwire/broker";
+import { watchdog } from "../support/scenario.js";
+
+/** A broker on a free port, which closes when its test ends. */
+export async function startBroker(t, options = {}) {
+  const broker = await createBroker({ ...(!("listeners" in options) && { port: 0 }), logger: watchdog(t), ...options });
+  t.teardown(() => broker.close({ timeoutMs: 0 }));
+  return broker;
+}
+
+/** An empty folder that lasts as long as the process. */
+export function scratchFolder() {
+  const folder = mkdtempSync(join(tmpdir(), "linkwire-"));
+  process.once("exit", () => rmSync(folder, { recursive: true, force: true }));
+  return folder;
+}

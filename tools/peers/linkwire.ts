@@ -1,0 +1,31 @@
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import type { BrokerOptions } from "../../src/broker.js";
+import { type Broker, HOST, freePort, startBroker } from "./broker.js";
+import { ROOT } from "./cache.js";
+import { Child } from "./child.js";
+import { createScratch } from "./cleanup.js";
+
+/** The command, as compiled beside this file. */
+export const COMMAND = join(import.meta.dirname, "../../src/cli/main.js");
+
+const LOGIN = { username: "linkwire", password: "secret" };
+
+/** Our own broker as `linkwire broker` runs it: persistent, and with a login required. */
+export async function startLinkwire(options: BrokerOptions = {}): Promise<Broker> {
+  const { version } = JSON.parse(readFileSync(join(ROOT, "package.json"), "utf8")) as { version: string };
+  const port = await freePort();
+  const scratch = createScratch("broker");
+  const users = [{ name: LOGIN.username, password: LOGIN.password, roles: ["administrator"] }];
+  writeFileSync(join(scratch.path, "broker.json"), JSON.stringify({ host: HOST, port, users, ...options }));
+  return startBroker({
+    name: "Linkwire",
+    version,
+    port,
+    ...LOGIN,
+    launch: () => new Child([process.execPath, COMMAND, "broker", "--config", "broker.json"], { cwd: scratch.path }),
+    ready: /listening on amqp/,
+    readyOn: "stderr",
+    cleanUp: () => scratch.remove(),
+  });
+}
