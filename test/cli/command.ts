@@ -7,8 +7,9 @@ import { listen } from "../../src/index.js";
 export const MAIN = fileURLToPath(new URL("../../src/cli/main.js", import.meta.url));
 
 /** Standard input stays open unless `input` is given. `stdout` may be a file descriptor, or "unread". */
-export function start(t, args, { input, env, stdout } = {}) {
+export function start(t, args, { input, env, stdout, cwd } = {}) {
   const child = spawn(process.execPath, [MAIN, ...args], {
+    cwd,
     env: { ...process.env, ...env },
     stdio: ["pipe", typeof stdout === "number" ? stdout : "pipe", "pipe"],
   });

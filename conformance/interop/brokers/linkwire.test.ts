@@ -5,14 +5,16 @@ import type { Description } from "./description.js";
 import { ordersExample } from "./orders.js";
 import { runSuite } from "./suite.js";
 
+const DEAD_LETTERS = "DLQ";
+const settings = { arguments: { "x-dead-letter-exchange": "", "x-dead-letter-routing-key": DEAD_LETTERS } };
+
 const linkwire: Description = {
   dialect: "linkwire",
   lacks: {},
-  makeQueue: (connection, name) =>
-    connection.declareQueue(name, { arguments: { "x-dead-letter-exchange": "", "x-dead-letter-routing-key": "dead" } }),
-  deadLetters: () => "dead",
+  makeQueue: (connection, name) => connection.declareQueue(name, settings),
+  deadLetters: () => DEAD_LETTERS,
 };
 
-const setUp = () => startLinkwire({ queues: [{ name: "dead" }] });
+const setUp = () => startLinkwire({ queues: [{ name: DEAD_LETTERS }] });
 
 await withPeer(t, "Linkwire", setUp, (t, broker) => runSuite(t, broker, linkwire, [ordersExample]));
