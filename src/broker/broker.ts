@@ -154,6 +154,7 @@ class BrokerHandle extends LinkHost implements Broker {
 
   protected override async shutDown(deadline: AbortSignal): Promise<void> {
     const portsClosed = this.#listeners.close();
+    this.#hosts.beginClosing();
     await this.closeLinks(deadline);
     this.#ended = true;
     // Every message that was read is then confirmed, so that its sender does not send it again.

@@ -1,6 +1,5 @@
 import { randomId } from "../client/random-id.js";
 import type { Runtime } from "../client/runtime.js";
-import { DEFAULT_LIMITS, type NodeLimits } from "../nodes/context.js";
 import { Hosts } from "../nodes/host/hosts.js";
 import type { Store } from "../nodes/store.js";
 import { createMemoryStore } from "../store/memory.js";
@@ -9,8 +8,6 @@ import type { BrokerOptions } from "./configuration/options.js";
 
 /** Opens the store, and the virtual hosts that it holds. */
 export async function openHosts({ scheduler, logger }: Runtime, options: BrokerOptions): Promise<Hosts> {
-  const limits = { ...DEFAULT_LIMITS };
-  for (const key of Object.keys(limits) as (keyof NodeLimits)[]) limits[key] = options.limits?.[key] ?? limits[key];
   const store = await openStore(options.store ?? "memory");
   try {
     return await Hosts.open({
@@ -18,7 +15,7 @@ export async function openHosts({ scheduler, logger }: Runtime, options: BrokerO
       store,
       formats: {},
       newId: randomId,
-      limits,
+      limits: options.limits,
       log: (level, details, message) => logger?.[level](details, message),
     });
   } catch (error) {

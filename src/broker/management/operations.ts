@@ -10,6 +10,7 @@ import { decode, encode } from "../../codec/standalone.js";
 import { uint, ulong } from "../../codec/values.js";
 import { AmqpError, messageOf } from "../../errors/amqp-error.js";
 import type { Caller } from "../../nodes/host/caller.js";
+import type { BindingDefinition, DistributorDefinition } from "../../nodes/host/definitions.js";
 import type { Hosts } from "../../nodes/host/hosts.js";
 import { refused } from "../../nodes/host/refusals.js";
 import type { VirtualHost } from "../../nodes/host/virtual-host.js";
@@ -116,11 +117,11 @@ function declareQueue({ host, caller }: Asker, part: string, body: unknown): Res
   const name = decoded(part);
   const { auto_delete: autoDelete, ...fields } = fieldsOf(QUEUE_FIELDS, body);
   const status = host.queues.has(name) ? 200 : 201;
-  return [status, describe(host, host.declareQueue(caller, { ...fields, name, autoDelete }))];
+  return [status, describe(host, host.declareQueue(caller, { ...fields, name, autoDelete, honoursPriorities: true }))];
 }
 
 function deleteQueue({ host, caller }: Asker, name: string): Result {
-  return [200, { message_count: ulong(BigInt(host.deleteQueue(caller, decoded(name), {}))) }];
+  return [200, { message_count: ulong(BigInt(host.deleteQueue(caller, decoded(name)))) }];
 }
 
 async function purgeQueue({ host, caller }: Asker, name: string): Promise<Result> {
@@ -129,12 +130,12 @@ async function purgeQueue({ host, caller }: Asker, name: string): Promise<Result
 
 function declareExchange({ host, caller }: Asker, name: string, body: unknown): Result {
   const { auto_delete: autoDelete, ...fields } = fieldsOf(EXCHANGE_FIELDS, body);
-  host.declareDistributor(caller, { ...fields, name: decoded(name), autoDelete });
+  host.declareDistributor(caller, { ...fields, name: decoded(name), autoDelete } as DistributorDefinition);
   return [204];
 }
 
 function deleteExchange({ host, caller }: Asker, name: string): Result {
-  host.deleteDistributor(caller, decoded(name), {});
+  host.deleteDistributor(caller, decoded(name));
   return [204];
 }
 
@@ -155,7 +156,8 @@ function bindingsAt({ host, caller }: Asker, parameters: URLSearchParams): Bindi
   const key = parameters.get("key") ?? "";
   const { destination, toQueue } = endsOf(parameters.get("dstq"), parameters.get("dste"));
   caller.demand("read", "exchange", source);
-  return BINDINGS.filter((each) => each.destination === destination && each.toQueue === toQueue && each.key === key);
+  const { bindings = [] } = (toQueue ? host.queues : host.distributors).get(destination) ?? {};
+  return [...bindings].map(({ definition }) => definition).filter((each) => each.source === source && each.key === key);
 }
 
 function hashOf({ arguments: matched }: BindingDefinition): string {
