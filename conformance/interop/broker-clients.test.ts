@@ -10,13 +10,7 @@ import { withPeer } from "./support/with-peer.js";
 import { createRequire } from "node:module";
 
 // Each step sends the bodies 1 to 4, with the same number in the property n. The selector is "n > 2".
-const STEPS = [
-  "selector: 3 4",
-  "queue: 1 2",
-  "topic: 1 2 3 4",
-  "topic with selector: 3 4",
-  "subscription: 3 4",
-];
+const STEPS = ["selector: 3 4", "queue: 1 2", "topic: 1 2 3 4", "topic with selector: 3 4", "subscription: 3 4"];
 
 const ONLY_JMS = [
   "second connection: InvalidClientIDException",
@@ -42,10 +36,15 @@ const CLIENTS = {
 };
 
 for (const [name, setUp] of Object.entries(CLIENTS)) {
-  await withPeer(t, `${name} uses queues, topics, selectors and subscriptions on the broker`, setUp, async (t, program) => {
-    await using broker = await startLinkwire();
-    const output = await program.run([`${broker.host}:${broker.port}`, broker.username, broker.password]);
-    t.strictSame(output.split("\n"), name === "Qpid JMS" ? [...STEPS, ...ONLY_JMS] : STEPS);
-    t.notMatch(broker.process.log, /"level":"error"/);
-  });
+  await withPeer(
+    t,
+    `${name} uses queues, topics, selectors and subscriptions on the broker`,
+    setUp,
+    async (t, program) => {
+      await using broker = await startLinkwire();
+      const output = await program.run([`${broker.host}:${broker.port}`, broker.username, broker.password]);
+      t.strictSame(output.split("\n"), name === "Qpid JMS" ? [...STEPS, ...ONLY_JMS] : STEPS);
+      t.notMatch(broker.process.log, /"level":"error"/);
+    },
+  );
 }

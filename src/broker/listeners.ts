@@ -69,8 +69,18 @@ export class Listeners {
     const authenticator = (): Authenticator => (users.size === 0 ? withoutUsers : withUsers);
 
     const onError = (err: unknown): void => this.#logger?.warn({ err }, "a connection was not accepted");
-    const where = { host, port, tls, allowedOrigins, allowedHosts, handshakeTimeoutMs: this.#handshakeTimeoutMs, onError };
-    this.#listeners.push(await blaming(path, () => listenOn(where, (transport) => this.#detect(transport, authenticator))));
+    const where = {
+      host,
+      port,
+      tls,
+      allowedOrigins,
+      allowedHosts,
+      handshakeTimeoutMs: this.#handshakeTimeoutMs,
+      onError,
+    };
+    this.#listeners.push(
+      await blaming(path, () => listenOn(where, (transport) => this.#detect(transport, authenticator))),
+    );
   }
 
   #detect(inner: Transport, authenticator: () => Authenticator): void {
@@ -78,7 +88,8 @@ export class Listeners {
     this.#undetected.add(inner);
     const transport: Transport = new DetectedTransport(inner, (protocol) => {
       clearTimeout(timer);
-      if (this.#undetected.delete(inner) && protocol !== undefined) this.#servers[protocol].serve(transport, authenticator());
+      if (this.#undetected.delete(inner) && protocol !== undefined)
+        this.#servers[protocol].serve(transport, authenticator());
     });
   }
 }

@@ -58,7 +58,10 @@ async function run(flags: BrokerFlags, version: string | undefined, { log, signa
 }
 
 /** Where the file has several listeners, the flags are about the first. */
-function withFlags(options: BrokerOptions, { config: _, store, ...listener }: BrokerFlags): BrokerOptions {
+function withFlags(options: BrokerOptions, { host, port, allowAnonymous, store }: BrokerFlags): BrokerOptions {
+  const listener = Object.fromEntries(
+    Object.entries({ host, port, allowAnonymous }).filter(([, flag]) => flag !== undefined),
+  );
   const [first, ...others] = options.listeners ?? [];
   const overrides = first === undefined ? listener : { listeners: [{ ...first, ...listener }, ...others] };
   return { ...options, ...overrides, store: store ?? options.store ?? DEFAULT_STORE };

@@ -136,7 +136,10 @@ export class Connection {
     if (this.#closed) return;
     if (this.#machine.state !== "HDR_SENT" && this.#machine.allows("S:open")) {
       // An open that only makes way for a close must fit any frame: it may be the real one that did not.
-      this.#sendOpen(this.#options.side === "server" ? REFUSING : {}, this.#options.containerId.slice(0, 100).toWellFormed());
+      this.#sendOpen(
+        this.#options.side === "server" ? REFUSING : {},
+        this.#options.containerId.slice(0, 100).toWellFormed(),
+      );
     }
     const spoken = this.#machine.advance(error?.condition === undefined ? "S:close" : "S:close(error)");
     if (spoken) this.#output.closingFrame(0, writeClose, { error: conditionOf(error) });

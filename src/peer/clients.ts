@@ -154,7 +154,9 @@ export class Clients {
   }
 
   #admit(attachment: Attachment, remote: Remote, reception: Reception): void {
-    const request = attachment.awaitsAnswer ? this.#container.admit(attachment, remote, reception.virtualHost) : undefined;
+    const request = attachment.awaitsAnswer
+      ? this.#container.admit(attachment, remote, reception.virtualHost)
+      : undefined;
     if (request !== undefined) reception.route(request);
   }
 }

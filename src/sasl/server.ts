@@ -116,10 +116,13 @@ export class Authenticator {
   }
 
   /** The same verdict for a client of another protocol, which has its own way to say these things. */
-  async logIn(client: Client & Pick<Login, "username" | "password"> & { readonly mechanism: "PLAIN" | "EXTERNAL" | "ANONYMOUS" }): Promise<string | undefined> {
+  async logIn(
+    client: Client & Pick<Login, "username" | "password"> & { readonly mechanism: "PLAIN" | "EXTERNAL" | "ANONYMOUS" },
+  ): Promise<string | undefined> {
     const { mechanism, certificate, remoteAddress } = client;
     try {
-      if (!this.mechanisms(certificate).includes(mechanism)) throw new Refusal("it chose no mechanism that was offered");
+      if (!this.mechanisms(certificate).includes(mechanism))
+        throw new Refusal("it chose no mechanism that was offered");
       const { username = "", password = "" } = client;
       const claim = mechanism === "PLAIN" ? { username, password } : { username: undefined, password: undefined };
       return await this.#decide({ ...claim, mechanism, certificate, hostname: undefined, remoteAddress });

@@ -36,10 +36,10 @@ tap.test("a listener that others could reach needs a way to log in", async (t) =
 tap.test("users log in with PLAIN or SCRAM, and end guest and anonymous logins", async (t) => {
   const { url } = await startBroker(t, { users: [user(ADA), { name: "nopassword" }] });
   for (const mechanism of ["PLAIN", "SCRAM-SHA-256"]) {
-    const mechanisms = [mechanism];
-    await t.resolves(connectTo(t, url, { ...ADA, mechanisms }), mechanism);
+    const sasl = [mechanism];
+    await t.resolves(connectTo(t, url, { ...ADA, sasl }), mechanism);
     for (const login of [{ ...ADA, password: "wrong" }, GUEST, { username: "nopassword", password: "x" }]) {
-      await t.rejects(connectTo(t, url, { ...login, mechanisms }), REFUSED);
+      await t.rejects(connectTo(t, url, { ...login, sasl }), REFUSED);
     }
   }
   await t.rejects(connectTo(t, url), REFUSED);
@@ -55,7 +55,11 @@ tap.test("a certificate logs in the user that has its common name, on a listener
   const tls = {};
   for (const [key, pem] of Object.entries(files)) writeFileSync((tls[`${key}File`] = join(folder, key)), pem);
   const users = [{ name: "meter", permissions: [{ write: "^readings$" }] }, user(ADA)];
-  const broker = await startBroker(t, { listeners: [{ port: 0 }, { port: 0, tls }], users, queues: [{ name: "readings" }] });
+  const broker = await startBroker(t, {
+    listeners: [{ port: 0 }, { port: 0, tls }],
+    users,
+    queues: [{ name: "readings" }],
+  });
   const [plain, secure] = broker.urls;
   t.match(secure, /^amqps:/);
 
@@ -163,7 +167,10 @@ tap.test("a container that asks to have only one connection has", async (t) => {
 
   const second = await mockClient(t, url);
   t.match(await second.open({ containerId: "c" }), { properties: { "amqp:connection-establishment-failed": true } });
-  t.match((await second.expect("close")).error, { condition: "amqp:invalid-field", info: { "invalid-field": "container-id" } });
+  t.match((await second.expect("close")).error, {
+    condition: "amqp:invalid-field",
+    info: { "invalid-field": "container-id" },
+  });
   await t.resolves(connectTo(t, url, { ...sole, virtualHost: "other" }));
 
   const third = await connectTo(t, url, { ...sole, properties: { "sole-connection-enforcement-policy": uint(1) } });

@@ -193,7 +193,10 @@ tap.test("a start that fails frees its ports and its store", async (t) => {
   await t.rejects(createBroker({ store, listeners: [{ port: 0 }, { port }] }), { code: "listen-failed" });
   await (await startBroker(t, { store, queues: [{ name: "q" }] })).close();
   const queues = [{ name: "q", arguments: { "x-max-length": 1 } }];
-  await t.rejects(startBroker(t, { store, queues }), { code: "invalid-argument", message: /^queues\[0\] cannot be used/ });
+  await t.rejects(startBroker(t, { store, queues }), {
+    code: "invalid-argument",
+    message: /^queues\[0\] cannot be used/,
+  });
   await t.resolves(startBroker(t, { store }));
 });
 
@@ -226,7 +229,11 @@ tap.test("a configuration file is read as people save it, or the line is named",
   const file = join(folder, "broker.yaml");
   const read = (contents) => (writeFileSync(file, contents), new ConfigurationFile(file).options);
   const expected = { port: 1, store: join(folder, "data") };
-  for (const text of ["\uFEFFport: 1\r\nstore: data\r\n", "port: 1\rstore: data", '{\n\t"port": 1,\n\t"store": "data"\n}']) {
+  for (const text of [
+    "\uFEFFport: 1\r\nstore: data\r\n",
+    "port: 1\rstore: data",
+    '{\n\t"port": 1,\n\t"store": "data"\n}',
+  ]) {
     t.strictSame(read(text), expected);
   }
   t.strictSame(read("# nothing yet\n"), {});
@@ -257,7 +264,11 @@ tap.test("the command needs no configuration, stops on SIGTERM, and finds its me
   const connection = await connectTo(t, await first.url(), { reconnect: false });
   await (await connection.openSender("q")).send({ body: "kept" });
   first.child.kill("SIGTERM");
-  t.match(await first.ended, { code: 0, stdout: /^$/, stderr: /^listening on amqp:.*\nstopping on SIGTERM\nstopped\n$/ });
+  t.match(await first.ended, {
+    code: 0,
+    stdout: /^$/,
+    stderr: /^listening on amqp:.*\nstopping on SIGTERM\nstopped\n$/,
+  });
   t.ok(existsSync(join(cwd, "linkwire-data")));
 
   mkdirSync(join(cwd, "etc"));
@@ -270,5 +281,8 @@ tap.test("the command needs no configuration, stops on SIGTERM, and finds its me
 tap.test("the command names the line of what the broker cannot use", async (t) => {
   const file = join(scratchFolder(), "broker.yaml");
   writeFileSync(file, "store: memory\nexchanges:\n  - name: x\n  - name: y\n    type: fan\n");
-  t.match(await run(t, ["broker", "--port", "0", "--config", file]), { code: 2, stderr: /line 4: exchanges\[1\] .*fan/ });
+  t.match(await run(t, ["broker", "--port", "0", "--config", file]), {
+    code: 2,
+    stderr: /line 4: exchanges\[1\] .*fan/,
+  });
 });

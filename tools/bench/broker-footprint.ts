@@ -56,7 +56,8 @@ async function kibPerConnection(use: (connection: Connection) => Promise<unknown
   await sleep(SETTLE_MS);
   const before = residentKib(child);
   const connections: Connection[] = [];
-  while (connections.length < CONNECTIONS) connections.push(...(await Promise.all(Array.from({ length: AT_ONCE }, open))));
+  while (connections.length < CONNECTIONS)
+    connections.push(...(await Promise.all(Array.from({ length: AT_ONCE }, open))));
   await sleep(SETTLE_MS);
   if (connections.some(({ state }) => state !== "connected")) throw new Error("A connection did not stay open.");
   return (residentKib(child) - before) / CONNECTIONS;

@@ -50,7 +50,8 @@ export async function startBroker(recipe: BrokerRecipe): Promise<Broker> {
   const { name, version, port, username, password } = recipe;
   let child = recipe.launch();
   let stopped = false;
-  const listening = (): Promise<string> => child.line(recipe.ready, { stream: recipe.readyOn, timeoutMs: START_TIMEOUT_MS });
+  const listening = (): Promise<string> =>
+    child.line(recipe.ready, { stream: recipe.readyOn, timeoutMs: START_TIMEOUT_MS });
 
   async function stop(): Promise<void> {
     stopped = true;

@@ -72,7 +72,10 @@ export class Connections {
     if (host !== undefined && this.#users.grantOf(user, virtualHost) !== undefined) return host;
     const who = user === undefined ? "an anonymous client" : `user ${JSON.stringify(user)}`;
     const description = `there is no virtual host ${JSON.stringify(virtualHost)} that ${who} may use`;
-    throw new AmqpError("connection-closed", `Turned away: ${description}`, { condition: "amqp:not-allowed", description });
+    throw new AmqpError("connection-closed", `Turned away: ${description}`, {
+      condition: "amqp:not-allowed",
+      description,
+    });
   }
 
   /** Throws as `hostOf` does, or `amqp:resource-limit-exceeded`. Call `leave` when the connection ends. */

@@ -25,7 +25,11 @@ export class SoleConnections {
     const replaces = asksToBeSole(open) && Number(open.properties?.[POLICY]) === CLOSE_EXISTING;
     if (!replaces || others.some(({ user }) => user !== client.user)) {
       const description = `the container id ${JSON.stringify(client.containerId)} has a connection already`;
-      const details = { condition: "amqp:invalid-field", description, info: { "invalid-field": symbol("container-id") } };
+      const details = {
+        condition: "amqp:invalid-field",
+        description,
+        info: { "invalid-field": symbol("container-id") },
+      };
       throw new AmqpError("connection-closed", `Turned away: ${description}`, details);
     }
     const description = "a newer connection of this container has taken its place";

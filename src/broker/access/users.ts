@@ -43,7 +43,7 @@ export class Users {
 
   static async load(hosts: Hosts, anonymousPermissions: readonly Permission[] | undefined): Promise<Users> {
     const users = new Users(hosts, anonymousPermissions && (await compileGrants(anonymousPermissions)));
-    for (const { value } of hosts.records(RECORD_KIND)) await users.#take(decode(value) as unknown as User);
+    for (const { value } of hosts.records(RECORD_KIND)) await users.#take(decode(value) as User);
     return users;
   }
 

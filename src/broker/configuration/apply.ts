@@ -40,7 +40,8 @@ async function checkPatterns(path: KeyPath, permissions: readonly Permission[] =
 export async function configureTopology(hosts: Hosts, options: BrokerOptions): Promise<void> {
   const { virtualHosts = [], queues = [], exchanges = [], bindings = [] } = options;
   hosts.declare(DEFAULT_VIRTUAL_HOST);
-  for (const [index, { name }] of virtualHosts.entries()) await blaming(["virtualHosts", index], () => hosts.declare(name));
+  for (const [index, { name }] of virtualHosts.entries())
+    await blaming(["virtualHosts", index], () => hosts.declare(name));
 
   const caller = new Caller(undefined, ALL_RIGHTS);
   const within = (name = DEFAULT_VIRTUAL_HOST): Topology => manage({ hosts, host: hosts.get(name)!, caller });
@@ -54,6 +55,8 @@ export async function configureTopology(hosts: Hosts, options: BrokerOptions): P
     ),
   ]);
   await Promise.all(
-    bindings.map(({ virtualHost, ...binding }, index) => blaming(["bindings", index], () => within(virtualHost).bind(binding))),
+    bindings.map(({ virtualHost, ...binding }, index) =>
+      blaming(["bindings", index], () => within(virtualHost).bind(binding)),
+    ),
   );
 }

@@ -57,7 +57,8 @@ export class ConfigurationFile {
     }
     visit(document, {
       Alias: (_key, alias) => {
-        if (alias.resolve(document) === undefined) throw this.#errorAt(alias.range![0], `An unknown alias: ${QUOTE_IT}`);
+        if (alias.resolve(document) === undefined)
+          throw this.#errorAt(alias.range![0], `An unknown alias: ${QUOTE_IT}`);
       },
     });
   }

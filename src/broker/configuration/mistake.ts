@@ -4,7 +4,9 @@ import { AmqpError, messageOf } from "../../errors/amqp-error.js";
 export type KeyPath = readonly (string | number)[];
 
 function spell(path: KeyPath): string {
-  const steps = path.map((key) => (typeof key === "string" && /^\w+$/.test(key) ? `.${key}` : `[${JSON.stringify(key)}]`));
+  const steps = path.map((key) =>
+    typeof key === "string" && /^\w+$/.test(key) ? `.${key}` : `[${JSON.stringify(key)}]`,
+  );
   return steps.join("").replace(/^\./, "") || "The configuration";
 }
 

@@ -16,7 +16,7 @@ const text = v.pipe(
 const name = v.pipe(text, v.nonEmpty("must not be empty"));
 const flag = v.boolean("must be true or false");
 const record = v.custom(check.isObject, "must be a map of keys to values");
-const bytes = v.custom(ArrayBuffer.isView, "must be bytes");
+const bytes = v.custom((value) => ArrayBuffer.isView(value), "must be bytes");
 const pem = v.union([v.string(), bytes], "must be the contents of a PEM file");
 const pems = v.union([pem, v.array(pem)], "must be the contents of one or more PEM files");
 
@@ -91,13 +91,19 @@ const inFile = {
   }),
   virtualHosts: list(section({ limits: quota }, { name })),
   users: list(
-    section({ password: name, passwordFile: name, roles: list(oneOf(USER_ROLES)), permissions, limits: quota }, { name }),
+    section(
+      { password: name, passwordFile: name, roles: list(oneOf(USER_ROLES)), permissions, limits: quota },
+      { name },
+    ),
   ),
   anonymousPermissions: permissions,
   queues: list(section(node, { name })),
   exchanges: list(section({ ...node, type: name, internal: flag }, { name })),
   bindings: list(
-    section({ virtualHost: name, queue: name, toExchange: name, routingKey: text, arguments: record }, { exchange: name }),
+    section(
+      { virtualHost: name, queue: name, toExchange: name, routingKey: text, arguments: record },
+      { exchange: name },
+    ),
   ),
   containerId: name,
   properties: record,
@@ -126,7 +132,8 @@ export function checkBrokerOptions(value: unknown, from: keyof typeof SCHEMAS): 
 function checkTogether(options: BrokerOptions): void {
   const { listeners, virtualHosts = [], users = [], anonymousPermissions } = options;
   for (const key of ["port", "tls"] as const) {
-    if (listeners && options[key] !== undefined) throw mistake([key], "cannot stand beside listeners: move it into one");
+    if (listeners && options[key] !== undefined)
+      throw mistake([key], "cannot stand beside listeners: move it into one");
   }
   const hosts = new Set([DEFAULT_VIRTUAL_HOST, ...virtualHosts.map((host) => host.name)]);
   const checkHosts = (path: KeyPath, items: readonly { virtualHost?: string | undefined }[] = []): string[] =>
@@ -135,8 +142,16 @@ function checkTogether(options: BrokerOptions): void {
       throw mistake([...path, index, "virtualHost"], `is ${JSON.stringify(virtualHost)}, which is not in virtualHosts`);
     });
 
-  checkDistinct(["virtualHosts"], "name", virtualHosts.map((host) => host.name));
-  checkDistinct(["users"], "name", users.map((user) => user.name));
+  checkDistinct(
+    ["virtualHosts"],
+    "name",
+    virtualHosts.map((host) => host.name),
+  );
+  checkDistinct(
+    ["users"],
+    "name",
+    users.map((user) => user.name),
+  );
   for (const [index, user] of users.entries()) {
     const path = ["users", index, "permissions"];
     checkDistinct(path, "virtualHost", checkHosts(path, user.permissions));

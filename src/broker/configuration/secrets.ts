@@ -22,7 +22,9 @@ export async function withFilesRead<Section extends object>(
     if (file === undefined) continue;
     if (section[key] !== undefined) throw mistake([...path, twin], `cannot stand beside ${key}`);
     const isLine = key === "password" || key === "passphrase";
-    read[key] = await blaming([...path, twin], () => (isLine ? readText(file).replace(/[\r\n]+$/, "") : readFileSync(file)));
+    read[key] = await blaming([...path, twin], () =>
+      isLine ? readText(file).replace(/[\r\n]+$/, "") : readFileSync(file),
+    );
     if (read[key] === "") throw mistake([...path, twin], "names an empty file");
   }
   return { ...section, ...read };

@@ -78,7 +78,8 @@ class Requests implements ReceivingEnd {
         const description = messageOf(error);
         delivery.settle({ kind: "rejected", error: { condition: "amqp:invalid-field", description } });
         // Nothing else would tell a client that sends its requests settled.
-        if (delivery.settledBySender) this.#link.closeReceiver({ error: refusal("amqp:invalid-field", description), destroy: true });
+        if (delivery.settledBySender)
+          this.#link.closeReceiver({ error: refusal("amqp:invalid-field", description), destroy: true });
       }
       if (this.#link.open) this.#link.grant(this.#link.credit + 1);
     });
@@ -94,7 +95,8 @@ class Requests implements ReceivingEnd {
 
   async #answer(delivery: Delivery): Promise<void> {
     const replies = this.#partner();
-    if (replies === undefined) throw new AmqpError("request-failed", "no link of this name is attached to take the reply");
+    if (replies === undefined)
+      throw new AmqpError("request-failed", "no link of this name is attached to take the reply");
     const { messageId, subject, to = "", body } = decodeMessage(delivery.payload);
     delivery.settle(ACCEPTED);
     const reply = await this.#perform({ method: subject as ManagementRequest["method"], path: to, body });

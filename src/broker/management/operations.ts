@@ -66,7 +66,7 @@ export async function perform(asker: Asker, { method, path, body }: ManagementRe
   }
 }
 
-const flag = (fallback: boolean): v.GenericSchema<unknown, boolean> => v.nullish(v.boolean(), fallback) as never;
+const flag = (fallback: boolean): v.GenericSchema<unknown, boolean> => v.nullish(v.boolean(), fallback);
 const table = v.nullish(
   v.custom<Record<string, unknown>>((value) => isObject(value) && !isMap(value), "Expected a map with text as keys"),
   {},
@@ -139,14 +139,29 @@ function deleteExchange({ host, caller }: Asker, name: string): Result {
   return [204];
 }
 
-function endsOf(queue: string | null | undefined, exchange: string | null | undefined): { destination: string; toQueue: boolean } {
-  if ((queue == null) === (exchange == null)) throw refused("invalid-field", "a binding leads to one queue or one exchange");
+function endsOf(
+  queue: string | null | undefined,
+  exchange: string | null | undefined,
+): { destination: string; toQueue: boolean } {
+  if ((queue == null) === (exchange == null))
+    throw refused("invalid-field", "a binding leads to one queue or one exchange");
   return { destination: queue ?? exchange!, toQueue: queue != null };
 }
 
 function bind({ host, caller }: Asker, _part: string, body: unknown): Result {
-  const { source, destination_queue, destination_exchange, binding_key, arguments: matched } = fieldsOf(BINDING_FIELDS, body);
-  host.bind(caller, { source, ...endsOf(destination_queue, destination_exchange), key: binding_key, arguments: matched });
+  const {
+    source,
+    destination_queue,
+    destination_exchange,
+    binding_key,
+    arguments: matched,
+  } = fieldsOf(BINDING_FIELDS, body);
+  host.bind(caller, {
+    source,
+    ...endsOf(destination_queue, destination_exchange),
+    key: binding_key,
+    arguments: matched,
+  });
   return [204];
 }
 

@@ -2,6 +2,7 @@ import { AmqpError, amend, invalidArgument } from "../../errors/amqp-error.js";
 import type { Remote } from "../../link/remote.js";
 import { ACCEPTED, type Outcome, type TransactionalState } from "../../message/delivery-state.js";
 import type { Counterpart } from "../dialects/counterpart.js";
+import type { ServerCounterpart } from "../dialects/server-counterpart.js";
 import { type Closable, Handle } from "../handle.js";
 import * as check from "../options.js";
 import type { Send } from "../send.js";
@@ -41,7 +42,7 @@ export interface Retirement {
 }
 
 export class TransactionHandle extends Handle implements Transaction {
-  readonly #counterpart: Counterpart;
+  readonly #counterpart: ServerCounterpart;
   readonly #control: ControlLink;
   readonly #posting: TransactionalState;
   /** One object for all that are accepted, so that neighbours share a disposition. */
@@ -56,7 +57,7 @@ export class TransactionHandle extends Handle implements Transaction {
   #result: Promise<void> | undefined = undefined;
   #discharging = false;
 
-  constructor(counterpart: Counterpart, control: ControlLink, txnId: Uint8Array) {
+  constructor(counterpart: ServerCounterpart, control: ControlLink, txnId: Uint8Array) {
     super();
     this.#counterpart = counterpart;
     this.#control = control;

@@ -39,8 +39,12 @@ async function close(connection) {
 
 let connection = connect();
 await send(connection, { address: "jobs" });
-await (await receive(connection, { source: { address: "jobs", filter } }))("selector", 2);
-await (await receive(connection, { source: { address: "jobs" } }))("queue", 2);
+await (
+  await receive(connection, { source: { address: "jobs", filter } })
+)("selector", 2);
+await (
+  await receive(connection, { source: { address: "jobs" } })
+)("queue", 2);
 
 const everything = await receive(connection, { source: topic("news") });
 const chosen = await receive(connection, { source: { ...topic("news"), filter } });
@@ -52,5 +56,7 @@ await receive(connection, subscription);
 await close(connection);
 connection = connect();
 await send(connection, topic("orders"));
-await (await receive(connection, subscription))("subscription", 2);
+await (
+  await receive(connection, subscription)
+)("subscription", 2);
 await close(connection);
