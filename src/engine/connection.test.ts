@@ -34,7 +34,10 @@ t.test("a server that refuses a connection opens it first", async (t) => {
   const partner = new Partner({ side: "server" });
   partner.says(HEADER, open(), begin());
   partner.engine.close(failure("amqp:unauthorized-access"));
-  t.strictSame(partner.hears(), ["open(properties={amqp:connection-establishment-failed:true})", "close(error=amqp:unauthorized-access)"]);
+  t.strictSame(partner.hears(), [
+    "open(properties={amqp:connection-establishment-failed:true})",
+    "close(error=amqp:unauthorized-access)",
+  ]);
 });
 
 t.test("the reason of a close that comes in place of open is kept", async (t) => {

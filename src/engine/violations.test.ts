@@ -30,7 +30,11 @@ t.test("a bad opening closes the connection", async (t) => {
     ["too short an idle time-out", open({ idleTimeOut: 19 }), "amqp:invalid-field"],
   ]) {
     const partner = new Partner({ side: "server" });
-    t.strictSame(partner.says(HEADER, frame).slice(1), ["open(properties={amqp:connection-establishment-failed:true})", `close(error=${condition})`], name);
+    t.strictSame(
+      partner.says(HEADER, frame).slice(1),
+      ["open(properties={amqp:connection-establishment-failed:true})", `close(error=${condition})`],
+      name,
+    );
     t.strictSame(partner.events, ["end", "finish"]);
   }
 });
