@@ -23,26 +23,26 @@ export class Disk {
   running = 0;
   commits = 0;
   /** Awaited in the middle of each commit and read. */
-  delay = () => turn();
+  delay = (_what) => turn();
   faults = [];
 
   /** A store for one life of the broker. After `crash` it does nothing, and never answers. */
   mount() {
     let crashed = false;
-    const slowly = async (work) => {
+    const slowly = async (what, work) => {
       this.running++;
-      await this.delay();
+      await this.delay(what);
       const result = crashed ? undefined : work();
       result?.catch(() => {});
-      await this.delay();
+      await this.delay(what);
       this.running--;
       return crashed ? new Promise(() => {}) : result;
     };
     return {
       persistent: true,
       load: () => this.content.load(),
-      commit: (changes) => slowly(async () => this.#commit(changes)),
-      read: (range) => slowly(() => this.content.read(range)),
+      commit: (changes) => slowly("commit", async () => this.#commit(changes)),
+      read: (range) => slowly("read", () => this.content.read(range)),
       freeBytes: async () => this.free,
       close: async () => {},
       crash: () => (crashed = true),
