@@ -1,6 +1,6 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { connect, stream } from "linkwire";
+import { connect, listen, stream } from "linkwire";
 import t from "tap";
 import { createAuthority } from "../../test/support/certificates.js";
 import { run } from "../../tools/peers/child.js";
@@ -85,6 +85,13 @@ await withPeer(t, "Qpid Proton", setUp, async (t, proton) => {
     await sender.send({ subject: "whole", body: "text" });
     await sender.send({ subject: "streamed", body: stream([Uint8Array.of(1, 2)]) });
     t.strictSame(await other.take(2, "message"), [{ subject: "whole" }, { subject: "streamed" }]);
+  });
+
+  await t.test("Proton publishes and subscribes, with a selector, on a listener's topic", async (t) => {
+    await using peer = await listen({ port: 0 });
+    const ours = await peer.openReceiver({ topic: "news" }, { selector: "n = 3" });
+    t.equal(await (await protonScript("python/subscriber.py")).run([peer.url]), "[0, 1, 2, 3]\n[2, 3]");
+    t.equal((await ours.receive()).message.body, 3n);
   });
 
   await t.test("Linkwire connects over TLS, and checks the certificate", async (t) => {

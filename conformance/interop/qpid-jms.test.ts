@@ -1,4 +1,4 @@
-import { byte, char, int, sequence } from "linkwire";
+import { byte, char, int, listen, sequence } from "linkwire";
 import t from "tap";
 import { javaProgram, QPID_JMS } from "../../tools/peers/java.js";
 import { serve, VALUES } from "./direct/typed.js";
@@ -48,3 +48,18 @@ await withPeer(t, "Qpid JMS exchanges typed messages with a listener", setUp, as
     "they read ours",
   );
 });
+
+const setUpTopics = () => javaProgram("java/TopicsJms.java", QPID_JMS);
+
+await withPeer(
+  t,
+  "Qpid JMS uses a listener's topics, selectors and shared subscriptions",
+  setUpTopics,
+  async (t, program) => {
+    await using peer = await listen({ port: 0 });
+    const [named, temporary, refusal] = (await program.run([peer.url])).split("\n");
+    t.equal(named, "[0, 1, 2, 3] [2, 3] [] [0, 1, 2, 3]");
+    t.equal(temporary, named);
+    t.match(refusal, /stores nothing, so it has no durable subscriptions/);
+  },
+);

@@ -5,12 +5,12 @@ import type { Opening } from "../client/links.js";
 import type { Management } from "../client/management/management.js";
 import { ReceiverHandle } from "../client/receiver.js";
 import type { Runtime } from "../client/runtime.js";
-import { type AmqpError, amend } from "../errors/amqp-error.js";
+import type { AmqpError } from "../errors/amqp-error.js";
 import type { LinkTerms } from "../link/attach.js";
-import { Link, type ReceivingEnd, type SendingEnd } from "../link/link.js";
 import { ALL_RIGHTS, Caller } from "../nodes/host/caller.js";
 import type { Hosts } from "../nodes/host/hosts.js";
 import { HOST_CAPABILITIES, attach } from "../nodes/host/links.js";
+import { joinLocally } from "../peer/local-link.js";
 import { DEFAULT_VIRTUAL_HOST } from "./configuration/options.js";
 import { type Asker, manage } from "./management/operations.js";
 
@@ -66,17 +66,7 @@ export class LocalCounterpart extends Counterpart {
   }
 
   #join(opening: Opening, terms: LinkTerms): Promise<void> {
-    const { scheduler } = this.#runtime;
     const { host, caller } = this.#asker;
-    return new Promise((resolve, reject) => {
-      const accept = (end: SendingEnd | ReceivingEnd, answer?: Partial<LinkTerms>): void => {
-        if (opening.role === "sender") new Link(scheduler, opening.handle, end as ReceivingEnd);
-        else new Link(scheduler, end as SendingEnd, opening.handle);
-        opening.handle.onAttached({ ...terms, ...answer });
-        resolve();
-      };
-      const refuse = (error: AmqpError): void => reject(amend(error, {}, "link-refused"));
-      attach(host, caller, { role: opening.role, terms, remote: undefined, withdrawn: false, accept, refuse });
-    });
+    return joinLocally(this.#runtime.scheduler, opening, terms, (request) => attach(host, caller, request));
   }
 }

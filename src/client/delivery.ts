@@ -15,8 +15,6 @@ import {
 } from "./transactions/transaction.js";
 import { type Deferred, type WaitOptions, deferred, handled, unlessAborted } from "./waiting.js";
 
-export { checkedCondition };
-
 /** Options of the calls that give a delivery its outcome. `signal` ends only the wait for the sender. */
 export interface SettleOptions extends WaitOptions {
   /** The outcome holds only if this commits. Otherwise the delivery goes back as failed. */

@@ -1,4 +1,3 @@
-import { checkedCondition } from "../client/delivery.js";
 import type { LinkHandle } from "../client/link-handle.js";
 import {
   type LinkOptions,
@@ -12,10 +11,11 @@ import * as check from "../client/options.js";
 import { type Receiver, ReceiverHandle } from "../client/receiver.js";
 import type { Runtime } from "../client/runtime.js";
 import { type Sender, SenderHandle } from "../client/sender.js";
+import { checkedCondition } from "../client/told-errors.js";
 import { type WaitOptions, ignore, onAbort } from "../client/waiting.js";
 import { AmqpError, type ErrorCondition, invalidArgument } from "../errors/amqp-error.js";
 import { type AttachRequest, type LinkTerms, nodeTerminus, refusal } from "../link/attach.js";
-import { answerFor } from "../nodes/direct-nodes.js";
+import { answerFor } from "../nodes/direct/direct-nodes.js";
 import type { LinkRequest } from "./listen-options.js";
 
 /** What the client has already decided, and so cannot be chosen when accepting. */

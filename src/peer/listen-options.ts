@@ -41,8 +41,10 @@ export interface ListenOptions extends WireOptions {
   readonly maxLinksPerConnection?: number | undefined;
   /** How many clients' links may wait on addresses that nobody serves, or for `links()`. 1,000 by default. */
   readonly maxWaitingLinks?: number | undefined;
-  /** How much may wait at one address for a receiver to have credit. 16 MiB by default. */
+  /** How much may wait at one address for a receiver, and how far a topic's subscriber may lag. 16 MiB by default. */
   readonly maxWaitingBytes?: number | undefined;
+  /** How long a subscriber that lags so far may hold a topic up, before it is detached. 30 s by default. */
+  readonly slowSubscriberMs?: number | undefined;
   /** How long the state of an exactly-once link is kept for an absent client. 5 minutes by default. */
   readonly resumeTimeoutMs?: number | undefined;
   /** How many such links are kept; beyond it the oldest goes. 1,000 by default. */
@@ -66,6 +68,7 @@ export const checkListenOptions = check.shape<ListenOptions>({
   maxLinksPerConnection: check.limit,
   maxWaitingLinks: check.or(0, check.limit),
   maxWaitingBytes: check.limit,
+  slowSubscriberMs: check.duration,
   resumeTimeoutMs: check.duration,
   maxSuspendedLinks: check.or(0, check.limit),
   assumeResume: check.flag,

@@ -1,22 +1,20 @@
 import { type Listener, isLoopback, listenOn } from "#listener";
-import { plainTerminus } from "../client/address.js";
-import { unsupported } from "../client/dialects/dialect.js";
-import { filterOptionIn } from "../client/dialects/filters.js";
 import type { Closable } from "../client/handle.js";
 import { LinkHost, type Links, MAX_MESSAGE_BYTES, type Opening } from "../client/links.js";
 import { randomId } from "../client/random-id.js";
 import { Runtime } from "../client/runtime.js";
-import { type WaitOptions, throwIfAborted } from "../client/waiting.js";
+import { type WaitOptions, throwIfAborted, waitFor } from "../client/waiting.js";
 import { HANDSHAKE_TIMEOUT_MS } from "../client/wire-options.js";
 import { invalidArgument } from "../errors/amqp-error.js";
-import { type AttachRequest, type LinkTerms, refusal } from "../link/attach.js";
-import { Link, type ReceivingEnd, type SendingEnd } from "../link/link.js";
-import { DirectNodes } from "../nodes/direct-nodes.js";
+import { type AttachRequest, refusal } from "../link/attach.js";
+import { DIRECT_CAPABILITIES, DirectNodes } from "../nodes/direct/direct-nodes.js";
 import { Authenticator } from "../sasl/server.js";
 import { formatUrl, localUrl } from "../transport/url.js";
 import { Clients, leaving } from "./clients.js";
 import { type IncomingLink, IncomingLinks } from "./incoming-links.js";
 import { type ListenOptions, checkListenOptions } from "./listen-options.js";
+import { joinLocally } from "./local-link.js";
+import { PeerCounterpart } from "./peer-counterpart.js";
 
 /** A listening service. Its own links, and its clients', meet at the addresses that they name. */
 export interface Peer extends Links, Closable {
@@ -33,6 +31,7 @@ export interface Peer extends Links, Closable {
 
 const MAX_WAITING_LINKS = 1000;
 const MAX_WAITING_BYTES = 16 * 1024 * 1024;
+const SLOW_SUBSCRIBER_MS = 30_000;
 
 /**
  * Listens for AMQP 1.0 clients, with no broker in between.
@@ -68,6 +67,7 @@ class PeerHandle extends LinkHost implements Peer {
   readonly containerId: string;
   readonly #runtime: Runtime;
   readonly #nodes: DirectNodes;
+  readonly #counterpart: PeerCounterpart;
   readonly #incoming: IncomingLinks;
   readonly #authenticator: Authenticator;
   readonly #clients: Clients;
@@ -75,14 +75,17 @@ class PeerHandle extends LinkHost implements Peer {
 
   constructor(runtime: Runtime, options: ListenOptions) {
     const { maxMessageBytes = MAX_MESSAGE_BYTES, maxWaitingLinks = MAX_WAITING_LINKS } = options;
-    const { maxWaitingBytes = MAX_WAITING_BYTES } = options;
+    const { maxWaitingBytes = MAX_WAITING_BYTES, slowSubscriberMs = SLOW_SUBSCRIBER_MS } = options;
     super(runtime, maxMessageBytes);
     const route = (request: AttachRequest): void => this.#route(request);
     this.containerId = options.containerId ?? randomId();
     this.#runtime = runtime;
-    this.#nodes = new DirectNodes(runtime.scheduler, { maxWaitingLinks, maxWaitingBytes }, randomId);
+    const limits = { maxWaitingLinks, maxWaitingBytes, maxMessageBytes, slowSubscriberMs };
+    const offeredCapabilities = [...DIRECT_CAPABILITIES, ...(options.offeredCapabilities ?? [])];
+    this.#nodes = new DirectNodes(runtime.scheduler, limits, randomId);
+    this.#counterpart = new PeerCounterpart(this.containerId);
     this.#authenticator = authenticatorFor(options);
-    this.#clients = new Clients(runtime, this.containerId, options, () => ({ route }));
+    this.#clients = new Clients(runtime, this.containerId, { ...options, offeredCapabilities }, () => ({ route }));
     this.#incoming = new IncomingLinks({
       runtime,
       maxMessageBytes,
@@ -117,21 +120,10 @@ class PeerHandle extends LinkHost implements Peer {
     return links;
   }
 
-  protected override attach(opening: Opening): Promise<void> {
-    const { role, terms, handle } = opening;
-    const { scheduler } = this.#runtime;
-    return new Promise((resolve, reject) => {
-      const lacking = plainTerminus(opening.address) ? filterOptionIn(opening.options) : "topics and exchanges";
-      if (lacking !== undefined) throw unsupported({ title: "A listening peer" }, lacking, "that takes a broker");
-      const accept = (end: SendingEnd | ReceivingEnd, answer?: Partial<LinkTerms>): void => {
-        if (opening.role === "sender") new Link(scheduler, opening.handle, end as ReceivingEnd);
-        else new Link(scheduler, end as SendingEnd, opening.handle);
-        handle.onAttached({ ...terms, ...answer });
-        this.adopt(handle);
-        resolve();
-      };
-      this.#nodes.attach({ role, terms, remote: undefined, withdrawn: false, accept, refuse: reject });
-    });
+  protected override async attach(opening: Opening): Promise<void> {
+    const attach = (request: AttachRequest): void => this.#nodes.attach(request);
+    const terms = this.#counterpart.termsFor(opening);
+    await joinLocally(this.#runtime.scheduler, opening, terms, attach, () => this.adopt(opening.handle));
   }
 
   protected override async shutDown(deadline: AbortSignal): Promise<void> {
@@ -139,7 +131,8 @@ class PeerHandle extends LinkHost implements Peer {
     this.#incoming.close();
     this.#clients.giveUpOnAbsent();
     await this.closeLinks(deadline, leaving("amqp:link:detach-forced"));
-    this.#nodes.releaseWaiting();
+    await waitFor(this.#nodes.finishTopics(), deadline);
+    this.#nodes.close();
     await this.#runtime.flushed();
     await Promise.all([this.#clients.close(leaving("amqp:connection:forced")), portClosed]);
   }

@@ -1,57 +1,15 @@
 import { encodeWith } from "../../codec/standalone.js";
-import {
-  type Header,
-  type Properties,
-  readHeaderFields,
-  readPropertiesFields,
-  writeHeader,
-} from "../../message/fixed-sections.generated.js";
-import { Origin } from "../../message/origin.js";
-import { type MapSection, readMap } from "../../message/read-sections.js";
+import { writeHeader } from "../../message/fixed-sections.generated.js";
 import { writeMapSection } from "../../message/write-sections.js";
 import type { FieldName } from "../filters/filterable.js";
+import { type Entries, Head, NO_ENTRIES, own } from "../head.js";
 import { numberIn } from "../plain.js";
 import { annotationsOf } from "./annotations.js";
 import type { Envelope } from "./envelope.js";
 import { HeldMessage, type Standing } from "./held-message.js";
 
-type Entries = Readonly<Record<string, unknown>>;
-
 export const AMQP_10_FORMAT = 0;
-const NO_HEADER: Header = { durable: false, priority: 4, ttlMs: undefined, firstAcquirer: false, deliveryCount: 0 };
-const NO_ENTRIES: Entries = Object.freeze({});
 const utf8 = new TextDecoder();
-
-/** The sections that the broker reads of every message. Making one throws if they are malformed. */
-export class Head {
-  readonly origin: Origin;
-  readonly header: Header;
-  readonly properties: Properties | undefined;
-  readonly annotations: Entries;
-  #applicationProperties: Entries | undefined = undefined;
-
-  constructor(bytes: Uint8Array) {
-    const origin = (this.origin = new Origin(bytes));
-    const header = origin.open(0, origin.headerEnd);
-    this.header = header ? readHeaderFields(header) : NO_HEADER;
-    const properties = origin.open(origin.messageAnnotationsEnd, origin.propertiesEnd);
-    this.properties = properties && readPropertiesFields(properties);
-    this.annotations = this.#map("messageAnnotations");
-  }
-
-  /** Read only for a filter, for which a section that cannot be read has nothing in it. */
-  get applicationProperties(): Entries {
-    try {
-      return (this.#applicationProperties ??= this.#map("applicationProperties"));
-    } catch {
-      return (this.#applicationProperties = NO_ENTRIES);
-    }
-  }
-
-  #map(section: MapSection): Entries {
-    return readMap(this.origin, section, "exact") ?? NO_ENTRIES;
-  }
-}
 
 /** A held message that came over AMQP 1.0. */
 export class Amqp10Message extends HeldMessage {
@@ -82,9 +40,7 @@ export class Amqp10Message extends HeldMessage {
   }
 
   override field(name: FieldName): unknown {
-    const { header, properties } = this.#read();
-    if (name === "ttl") return this.ttlMs;
-    return name in header ? header[name as keyof Header] : properties?.[name as keyof Properties];
+    return name === "ttl" ? this.ttlMs : this.#read().field(name);
   }
 
   override property(name: string): unknown {
@@ -134,10 +90,6 @@ export class Amqp10Message extends HeldMessage {
   #read(): Head {
     return (this.#head ??= new Head(this.bytes));
   }
-}
-
-function own(entries: Entries, name: string): unknown {
-  return Object.hasOwn(entries, name) ? entries[name] : undefined;
 }
 
 /** Keeps the note of which keys were numbers, which is a property that a spread would drop. */

@@ -1,5 +1,5 @@
 // Where the messages of an AMQP 1.0 sender go.
-import type { Head } from "../held/amqp10-message.js";
+import type { Head } from "../head.js";
 import { Envelope } from "../held/envelope.js";
 import type { HeldMessage } from "../held/held-message.js";
 import { numberIn } from "../plain.js";

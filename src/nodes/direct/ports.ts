@@ -1,28 +1,37 @@
-import type { Delivery } from "../link/delivery.js";
-import type { Closure, Link, ReceivingEnd, SendingEnd } from "../link/link.js";
+import type { Delivery } from "../../link/delivery.js";
+import type { Closure, Link, ReceivingEnd, SendingEnd } from "../../link/link.js";
+import type { Predicate } from "../filters/filterable.js";
 
-/** A node, as the ends of its links see it. */
-export interface Ports {
+/** A node, as the links that bring it messages see it. */
+export interface InletOwner {
   readonly streams: boolean;
-  readonly outlets: Set<Outlet>;
   onInletJoined(inlet: Inlet): void;
   onDelivery(inlet: Inlet, delivery: Delivery): void;
   onInletClosed(inlet: Inlet): void;
+}
+
+/** A node, as the links that take messages from it see it. */
+export interface OutletOwner {
+  onOutletJoined(outlet: Outlet): void;
   onOutletFlow(outlet: Outlet): void;
   onOutletClosed(outlet: Outlet, undecided: readonly Delivery[]): void;
 }
 
+export type Port = Inlet | Outlet;
+
 /** Where one sender's deliveries enter a node. */
 export class Inlet implements ReceivingEnd {
-  readonly #node: Ports;
+  readonly #node: InletOwner;
   /** The sender is a handle in this process. */
   readonly local: boolean;
   link!: Link;
   /** How many of its deliveries wait in the node. */
   waiting = 0;
   hungry = false;
+  /** A stream from it is being read to its end, which later messages must not pass. */
+  gathering = false;
 
-  constructor(node: Ports, local: boolean) {
+  constructor(node: InletOwner, local: boolean) {
     this.#node = node;
     this.local = local;
   }
@@ -37,7 +46,7 @@ export class Inlet implements ReceivingEnd {
   }
 
   hasRoom(): boolean {
-    return true;
+    return !this.gathering;
   }
 
   onDelivery(delivery: Delivery): void {
@@ -56,22 +65,27 @@ export class Inlet implements ReceivingEnd {
 
 /** Where deliveries leave a node for one receiver. */
 export class Outlet implements SendingEnd {
-  readonly #node: Ports;
+  readonly #node: OutletOwner;
   /** The receiver is a handle in this process. */
   readonly local: boolean;
+  /** Undefined if it takes every message. */
+  readonly matches: Predicate | undefined;
   link!: Link;
   /** How much of its credit is in the node's total. */
   counted = 0;
   ready = false;
+  /** When it was last given a message, in its node's count of them. */
+  turn = 0;
 
-  constructor(node: Ports, local: boolean) {
+  constructor(node: OutletOwner, local: boolean, matches?: Predicate) {
     this.#node = node;
     this.local = local;
+    this.matches = matches;
   }
 
   onJoin(link: Link): void {
     this.link = link;
-    this.#node.outlets.add(this);
+    this.#node.onOutletJoined(this);
   }
 
   onFlow(): void {

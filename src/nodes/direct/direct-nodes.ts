@@ -1,0 +1,225 @@
+import { AmqpError } from "../../errors/amqp-error.js";
+import { type AttachRequest, type LinkTerms, type Role, isDurable, nodeTerminus, refusal } from "../../link/attach.js";
+import type { Scheduler } from "../../link/scheduler.js";
+import { FILTER_CAPABILITIES, compileFilters } from "../filters/filter-set.js";
+import { Timers } from "../timers.js";
+import { DirectNode } from "./direct-node.js";
+import { originOf } from "./passing-message.js";
+import { Inlet, Outlet, type Port } from "./ports.js";
+import { Topic, type TopicLimits } from "./topic.js";
+
+/** What a peer's open offers. */
+export const DIRECT_CAPABILITIES: readonly string[] = ["SHARED-SUBS", ...FILTER_CAPABILITIES];
+
+/** Addresses that start with this are made by us, so one that does not exist never will. */
+const DYNAMIC_PREFIX = "$dynamic/";
+
+export interface DirectLimits extends TopicLimits {
+  /** How many remote links may wait on addresses that have nobody at the other side. */
+  readonly maxWaitingLinks: number;
+}
+
+interface Entry {
+  readonly node: DirectNode | Topic;
+  /** How many of its links are handles in this process. */
+  readonly local: Record<Role, number>;
+  /** How many of its links count against `maxWaitingLinks`. */
+  waitingLinks: number;
+  /** For a dynamic node, the link that it lives and dies with. */
+  creator: Port | undefined;
+  /** What the clients' links here asked for, until anything has attached at the other side. */
+  early: Map<Port, AttachRequest> | undefined;
+}
+
+/** A peer's direct nodes and topics. A node exists while it has links. */
+export class DirectNodes {
+  readonly #scheduler: Scheduler;
+  readonly #limits: DirectLimits;
+  readonly #newId: () => string;
+  readonly #entries = new Map<string, Entry>();
+  readonly #timers = new Timers();
+  #waitingLinks = 0;
+
+  constructor(scheduler: Scheduler, limits: DirectLimits, newId: () => string) {
+    this.#scheduler = scheduler;
+    this.#limits = limits;
+    this.#newId = newId;
+  }
+
+  /** Whether this attach is ours to answer: its address is dynamic, or a local handle is at the other side. */
+  claims({ role, terms }: AttachRequest): boolean {
+    const { address, dynamic } = nodeTerminus(role, terms) ?? {};
+    if (dynamic === true || address?.startsWith(DYNAMIC_PREFIX) === true) return true;
+    return address !== undefined && (this.#entries.get(keyOf(role, terms, address))?.local[opposite(role)] ?? 0) > 0;
+  }
+
+  attach(request: AttachRequest): void {
+    const { role, terms, remote } = request;
+    const { dynamic = false, address: given } = nodeTerminus(role, terms) ?? {};
+    const address = dynamic ? DYNAMIC_PREFIX + this.#newId() : given;
+    if (address === undefined) return request.refuse(refusal("amqp:not-implemented", "a link here needs an address"));
+    const objection = dynamic ? undefined : this.#objection(request, address);
+    if (objection !== undefined) return request.refuse(objection);
+
+    const key = keyOf(role, terms, address);
+    const entry = this.#entries.get(key) ?? this.#create(key, asksForTopic(role, terms));
+    const { node } = entry;
+    const local = remote === undefined;
+    const answer = answerFor(role, terms, address, dynamic, node instanceof Topic);
+    const track = (port: Port): void => {
+      if (dynamic) entry.creator = port;
+      if (local) entry.local[role]++;
+      else entry.early?.set(port, request);
+    };
+    if (request.role === "sender") {
+      const inlet = new Inlet(node, local);
+      track(inlet);
+      request.accept(inlet, answer);
+    } else {
+      let outlet, filters;
+      try {
+        filters = compileFilters(terms.source!.filter, originOf(remote));
+        outlet = node instanceof Topic ? node.subscribe(request, filters) : new Outlet(node, local, filters.matches);
+      } catch (error) {
+        this.#dropIfUnused(key, entry);
+        return request.refuse(error as AmqpError);
+      }
+      track(outlet);
+      request.accept(outlet, { source: { ...answer.source!, filter: filters.applied } });
+    }
+    this.#recount(entry);
+  }
+
+  /** Lets go of the clients' links that have never had a partner, so that something else can accept them. */
+  takeUnserved(): AttachRequest[] {
+    const requests: AttachRequest[] = [];
+    for (const [key, entry] of this.#entries) {
+      if (entry.early === undefined || entry.local.sender + entry.local.receiver > 0) continue;
+      for (const [port, request] of entry.early) {
+        // It has been promised a topic or a filter, which whoever takes it over knows nothing of.
+        const promised = entry.node instanceof Topic || (port instanceof Outlet && port.matches !== undefined);
+        if (promised) request.refuse(refusal("amqp:link:detach-forced", "the address is served now, so attach again"));
+        else requests.push(request);
+      }
+      entry.node.inlets.clear();
+      entry.node.outlets.clear();
+      this.#recount(entry);
+      this.#entries.delete(key);
+    }
+    return requests;
+  }
+
+  /** Has the topics take nothing more, and resolves when their subscribers have dealt with what they did take. */
+  async finishTopics(): Promise<void> {
+    const topics = [...this.#entries.values()].map(({ node }) => node).filter((node) => node instanceof Topic);
+    await Promise.all(topics.map((topic) => topic.finish()));
+  }
+
+  /** Gives every waiting message back to its sender, and leaves no timer running. */
+  close(): void {
+    this.#timers.close();
+    for (const { node } of this.#entries.values()) if (node instanceof DirectNode) node.releaseWaiting();
+  }
+
+  #objection({ role, terms, remote }: AttachRequest, address: string): AmqpError | undefined {
+    const entry = this.#entries.get(keyOf(role, terms, address));
+    const topic = entry === undefined ? asksForTopic(role, terms) : entry.node instanceof Topic;
+    if (role === "receiver" && topic && isDurable(role, terms)) {
+      return refusal(
+        "amqp:not-implemented",
+        "a peer with no broker stores nothing, so it has no durable subscriptions",
+      );
+    }
+    if (role === "receiver" && !topic && terms.source!.distributionMode === "copy") {
+      return refusal("amqp:not-implemented", "a peer with no broker stores nothing, so it has nothing to browse");
+    }
+    if (address.startsWith(DYNAMIC_PREFIX)) {
+      if (entry === undefined) return refusal("amqp:not-found", "that dynamic address no longer exists");
+      const creatorRole = entry.creator instanceof Inlet ? "sender" : "receiver";
+      if (role === "receiver" && creatorRole === "receiver") {
+        return refusal("amqp:resource-locked", "only the link that made a dynamic address receives from it");
+      }
+    }
+    const partners = role === "sender" ? entry?.node.outlets : entry?.node.inlets;
+    if (remote === undefined || topic || (partners?.size ?? 0) > 0) return undefined;
+    const { maxWaitingLinks } = this.#limits;
+    if (this.#waitingLinks < maxWaitingLinks) return undefined;
+    return refusal("amqp:resource-limit-exceeded", `${maxWaitingLinks} links already wait on unserved addresses`);
+  }
+
+  #create(key: string, topic: boolean): Entry {
+    const onPortClosed = (port: Port): void => this.#onPortClosed(key, entry, port);
+    const node = topic
+      ? new Topic(this.#scheduler, this.#timers, this.#limits, onPortClosed)
+      : new DirectNode(this.#scheduler, this.#limits.maxWaitingBytes, onPortClosed);
+    const entry: Entry = {
+      node,
+      local: { sender: 0, receiver: 0 },
+      waitingLinks: 0,
+      creator: undefined,
+      early: new Map(),
+    };
+    this.#entries.set(key, entry);
+    return entry;
+  }
+
+  #onPortClosed(key: string, entry: Entry, port: Port): void {
+    const { node } = entry;
+    entry.early?.delete(port);
+    if (port.local) entry.local[port instanceof Inlet ? "sender" : "receiver"]--;
+    if (port === entry.creator) {
+      const details = { condition: "amqp:resource-deleted", description: "the dynamic address is gone" };
+      node.close({ error: new AmqpError("link-detached", "The dynamic address is gone", details), destroy: true });
+    }
+    this.#recount(entry);
+    this.#dropIfUnused(key, entry);
+  }
+
+  #dropIfUnused(key: string, { node }: Entry): void {
+    if (node.inlets.size + node.outlets.size > 0) return;
+    if (node instanceof DirectNode) node.releaseWaiting();
+    this.#entries.delete(key);
+  }
+
+  #recount(entry: Entry): void {
+    const { inlets, outlets } = entry.node;
+    const unserved = entry.creator === undefined && (inlets.size === 0 || outlets.size === 0);
+    if (!unserved) entry.early = undefined;
+    const waits = unserved && entry.node instanceof DirectNode;
+    const waitingLinks = waits ? inlets.size + outlets.size - entry.local.sender - entry.local.receiver : 0;
+    this.#waitingLinks += waitingLinks - entry.waitingLinks;
+    entry.waitingLinks = waitingLinks;
+  }
+}
+
+function opposite(role: Role): Role {
+  return role === "sender" ? "receiver" : "sender";
+}
+
+function asksForTopic(role: Role, terms: LinkTerms): boolean {
+  return nodeTerminus(role, terms)?.capabilities?.some((name) => /^(temporary-)?topic$/.test(name)) === true;
+}
+
+/** A topic and a direct node may have the same name, so what a link gets never depends on who came first. */
+function keyOf(role: Role, terms: LinkTerms, address: string): string {
+  if (address.startsWith(DYNAMIC_PREFIX)) return address;
+  return `${asksForTopic(role, terms) ? "topic" : "direct"} ${address}`;
+}
+
+/** Says what the node really is (section 2.6.3). It is not durable, and this names no filter. */
+export function answerFor(
+  role: Role,
+  asked: LinkTerms,
+  address: string | undefined,
+  dynamic = false,
+  topic = false,
+): Partial<LinkTerms> {
+  const known = topic ? /^((temporary-)?topic|shared|global)$/ : /^(temporary-)?queue$/;
+  const capabilities = nodeTerminus(role, asked)?.capabilities?.filter((name) => known.test(name));
+  const distributionMode = topic ? "copy" : "move";
+  if (role === "sender") return { target: { kind: "target", address, dynamic, capabilities } };
+  const { defaultOutcome, outcomes } = asked.source ?? {};
+  return {
+    source: { kind: "source", address, dynamic, capabilities, distributionMode, defaultOutcome, outcomes },
+  };
+}

@@ -1,0 +1,55 @@
+import type { Delivery } from "../../link/delivery.js";
+import type { Remote } from "../../link/remote.js";
+import type { FieldName, Filterable } from "../filters/filterable.js";
+import { Head, own } from "../head.js";
+
+type Passing = Pick<Delivery, "payload" | "format" | "remote"> & Partial<Pick<Delivery, "chunks">>;
+
+const THIS_PROCESS = {};
+
+/** To no-local, a peer's own handles are all one connection. */
+export function originOf(remote: Remote | undefined): object {
+  return remote ?? THIS_PROCESS;
+}
+
+/** Undefined for a stream, and for what cannot be read as a message. No filter takes those. */
+export function filterableOf({ payload, chunks, format, remote }: Passing): Filterable | undefined {
+  // The low byte is a version of the standard's format (section 2.8.11).
+  if (chunks !== undefined || format > 0xff) return undefined;
+  try {
+    return new PassingMessage(new Head(payload), originOf(remote));
+  } catch {
+    return undefined;
+  }
+}
+
+/** A few bytes that wait must not keep alive the whole read that they came in, with all that filters passed over. */
+export function compacted(payload: Uint8Array): Uint8Array {
+  return payload.length * 2 < payload.buffer.byteLength ? new Uint8Array(payload) : payload;
+}
+
+class PassingMessage implements Filterable {
+  readonly #head: Head;
+  readonly origin: object;
+
+  constructor(head: Head, origin: object) {
+    this.#head = head;
+    this.origin = origin;
+  }
+
+  field(name: FieldName): unknown {
+    return this.#head.field(name);
+  }
+
+  property(name: string): unknown {
+    return own(this.#head.applicationProperties, name);
+  }
+
+  propertyNames(): Iterable<string> {
+    return Object.keys(this.#head.applicationProperties);
+  }
+
+  annotation(name: string): unknown {
+    return own(this.#head.annotations, name);
+  }
+}

@@ -1,0 +1,158 @@
+import { AmqpError } from "../../errors/amqp-error.js";
+import { Delivery, type Guarantee, isTerminal } from "../../link/delivery.js";
+import type { Closure } from "../../link/link.js";
+import { type Scheduler, task } from "../../link/scheduler.js";
+import type { FilterSet } from "../filters/filter-set.js";
+import type { Alarm, Timers } from "../timers.js";
+import { Dispatcher, weightOf } from "./dispatcher.js";
+import type { Outlet } from "./ports.js";
+
+export interface SubscriptionLimits {
+  /** How much may wait at one address, or for one subscription. */
+  readonly maxWaitingBytes: number;
+  /** How long a subscription may stay full. */
+  readonly slowSubscriberMs: number;
+}
+
+/** A topic, as its subscriptions see it. */
+export interface SubscriptionOwner {
+  readonly scheduler: Scheduler;
+  readonly timers: Timers;
+  readonly limits: SubscriptionLimits;
+  onSubscriberJoined(outlet: Outlet): void;
+  onSubscriberGone(outlet: Outlet): void;
+  /** It has filled, has room again, or has emptied. */
+  onLevel(subscription: Subscription): void;
+  onEnded(subscription: Subscription): void;
+}
+
+/** One subscription's delivery of a message. All of them share its bytes. */
+class Copy extends Delivery {
+  readonly sequence: number;
+  #onDecided: ((copy: Copy) => void) | undefined;
+
+  constructor(
+    scheduler: Scheduler,
+    payload: Uint8Array,
+    guarantee: Guarantee,
+    sequence: number,
+    onDecided: (copy: Copy) => void,
+  ) {
+    super(scheduler, payload, guarantee);
+    this.sequence = sequence;
+    this.#onDecided = onDecided;
+  }
+
+  override run(): void {
+    if (!this.settledByReceiver && !isTerminal(this.state)) return;
+    const onDecided = this.#onDecided;
+    this.#onDecided = undefined;
+    this.confirm();
+    onDecided?.(this);
+  }
+}
+
+/** What a topic has for one subscriber, or for several that share it. It ends with its last receiver. */
+export class Subscription extends Dispatcher {
+  readonly #topic: SubscriptionOwner;
+  readonly #guarantee: Guarantee;
+  /** Undefined unless it is shared. */
+  readonly name: string | undefined;
+  readonly filters: FilterSet;
+  #sequence = 0;
+  /** Of the messages that wait, and of those that a receiver has given no outcome yet. */
+  #heldBytes = 0;
+  #returned: Copy[] = [];
+  #deadline: Alarm | undefined = undefined;
+  #ended = false;
+
+  constructor(topic: SubscriptionOwner, name: string | undefined, filters: FilterSet, guarantee: Guarantee) {
+    super(topic.scheduler);
+    this.#topic = topic;
+    this.name = name;
+    this.filters = filters;
+    this.#guarantee = guarantee;
+  }
+
+  get full(): boolean {
+    return this.#deadline !== undefined;
+  }
+
+  get empty(): boolean {
+    return this.#heldBytes === 0;
+  }
+
+  add(original: Delivery, payload: Uint8Array): void {
+    const { timers, limits } = this.#topic;
+    this.#heldBytes += weightOf(payload);
+    this.offer(this.#copy(original, payload, this.#sequence++), undefined);
+    if (this.full || this.#heldBytes < limits.maxWaitingBytes) return;
+    this.#deadline = timers.after(limits.slowSubscriberMs, () => this.#expel(tooSlow(limits)));
+    this.#topic.onLevel(this);
+  }
+
+  override onOutletJoined(outlet: Outlet): void {
+    super.onOutletJoined(outlet);
+    this.#topic.onSubscriberJoined(outlet);
+  }
+
+  close(closure: Closure): void {
+    this.#ended = true;
+    this.#deadline?.cancel();
+    this.releaseWaiting();
+    this.closeOutlets(closure);
+    this.#topic.onEnded(this);
+  }
+
+  protected override onOutletGone(outlet: Outlet): void {
+    if (this.outlets.size === 0) this.close({ error: undefined, destroy: true });
+    this.#topic.onSubscriberGone(outlet);
+  }
+
+  #copy({ format, remote }: Delivery, payload: Uint8Array, sequence: number): Copy {
+    const copy = new Copy(this.#topic.scheduler, payload, this.#guarantee, sequence, this.#onDecided);
+    copy.format = format;
+    copy.remote = remote;
+    return copy;
+  }
+
+  readonly #onDecided = (copy: Copy): void => {
+    if (this.#ended) return;
+    const { state, failure, payload, sequence } = copy;
+    // Going on without it would leave a gap that the subscriber knows nothing of.
+    if (failure?.code === "message-too-large") return this.#expel(failure);
+    // Nothing here counts attempts, so one that failed would come back for ever.
+    const untried = state?.kind === "modified" && state.deliveryFailed !== true && state.undeliverableHere !== true;
+    if (state?.kind === "released" || untried) {
+      this.#returned.push(this.#copy(copy, payload, sequence));
+      return this.#topic.scheduler.defer(this.#requeue);
+    }
+    this.#heldBytes -= weightOf(payload);
+    if (this.full && this.#heldBytes < this.#topic.limits.maxWaitingBytes) {
+      this.#deadline!.cancel();
+      this.#deadline = undefined;
+    } else if (!this.empty) {
+      return;
+    }
+    this.#topic.onLevel(this);
+  };
+
+  readonly #requeue = task(() => {
+    const returned = this.#returned.sort((a, b) => a.sequence - b.sequence);
+    this.#returned = [];
+    if (!this.#ended) this.putBack(returned);
+  });
+
+  /** The topic does not wait for the answers to these detaches, which a stuck client may never send. */
+  #expel(error: AmqpError): void {
+    const outlets = [...this.outlets];
+    this.close({ error, destroy: true });
+    for (const outlet of outlets) this.#topic.onSubscriberGone(outlet);
+  }
+}
+
+function tooSlow({ maxWaitingBytes, slowSubscriberMs }: SubscriptionLimits): AmqpError {
+  const description = `the subscriber was ${maxWaitingBytes} bytes behind for ${slowSubscriberMs} ms, and has missed messages`;
+  const details = { condition: "amqp:resource-limit-exceeded", description };
+  return new AmqpError("link-detached", `Too slow: ${description}`, details);
+}

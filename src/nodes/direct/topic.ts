@@ -1,0 +1,182 @@
+import { Assembly } from "../../link/assembly.js";
+import { type AttachRequest, RESUME_CAPABILITY, refusal } from "../../link/attach.js";
+import type { Delivery } from "../../link/delivery.js";
+import type { Closure } from "../../link/link.js";
+import type { Scheduler } from "../../link/scheduler.js";
+import { ACCEPTED, RELEASED } from "../../message/delivery-state.js";
+import type { FilterSet } from "../filters/filter-set.js";
+import type { Filterable } from "../filters/filterable.js";
+import type { Timers } from "../timers.js";
+import { compacted, filterableOf } from "./passing-message.js";
+import { type Inlet, type InletOwner, Outlet, type Port } from "./ports.js";
+import { Subscription, type SubscriptionLimits, type SubscriptionOwner } from "./subscription.js";
+
+/** Each publisher's credit. */
+const WINDOW = 1000;
+
+export interface TopicLimits extends SubscriptionLimits {
+  readonly maxMessageBytes: number;
+}
+
+/**
+ * Gives each message to every subscription that takes it, and then accepts it. While a subscription is full, no
+ * publisher has credit.
+ */
+export class Topic implements InletOwner, SubscriptionOwner {
+  readonly scheduler: Scheduler;
+  readonly timers: Timers;
+  readonly limits: TopicLimits;
+  readonly #onPortClosed: (port: Port) => void;
+  readonly inlets = new Set<Inlet>();
+  readonly outlets = new Set<Outlet>();
+  readonly #subscriptions = new Set<Subscription>();
+  readonly #shared = new Map<string, Subscription>();
+  readonly #full = new Set<Subscription>();
+  /** Once it is finishing: the subscriptions that still hold something. */
+  #finishing: { readonly busy: Set<Subscription>; readonly resolve: () => void } | undefined = undefined;
+  readonly streams = false;
+
+  constructor(scheduler: Scheduler, timers: Timers, limits: TopicLimits, onPortClosed: (port: Port) => void) {
+    this.scheduler = scheduler;
+    this.timers = timers;
+    this.limits = limits;
+    this.#onPortClosed = onPortClosed;
+  }
+
+  /** Throws a refusal if the request does not fit the shared subscription that it names. */
+  subscribe(request: AttachRequest, filters: FilterSet): Outlet {
+    const name = sharedName(request);
+    let subscription = name === undefined ? undefined : this.#shared.get(name);
+    if (subscription === undefined) {
+      const once = request.terms.desiredCapabilities.includes(RESUME_CAPABILITY);
+      subscription = new Subscription(this, name, filters, once ? "exactly-once" : "at-least-once");
+      this.#subscriptions.add(subscription);
+      if (name !== undefined) this.#shared.set(name, subscription);
+    } else if (subscription.filters.signature !== filters.signature) {
+      throw refusal("amqp:resource-locked", "the subscription has a receiver with another filter");
+    }
+    return new Outlet(subscription, request.remote === undefined);
+  }
+
+  onInletJoined(inlet: Inlet): void {
+    this.inlets.add(inlet);
+    this.#feed(inlet);
+  }
+
+  onDelivery(inlet: Inlet, delivery: Delivery): void {
+    if (delivery.chunks === undefined) this.#publish(delivery, delivery.payload);
+    else this.#gather(inlet, delivery);
+    this.#feed(inlet);
+  }
+
+  onInletClosed(inlet: Inlet): void {
+    if (this.inlets.delete(inlet)) this.#onPortClosed(inlet);
+  }
+
+  onSubscriberJoined(outlet: Outlet): void {
+    this.outlets.add(outlet);
+  }
+
+  onSubscriberGone(outlet: Outlet): void {
+    if (this.outlets.delete(outlet)) this.#onPortClosed(outlet);
+  }
+
+  onLevel(subscription: Subscription): void {
+    this.#note(subscription, subscription.full, subscription.empty);
+  }
+
+  onEnded(subscription: Subscription): void {
+    this.#subscriptions.delete(subscription);
+    if (subscription.name !== undefined) this.#shared.delete(subscription.name);
+    this.#note(subscription, false, true);
+  }
+
+  /** Takes nothing more, and resolves when every message that it has accepted has its outcomes. */
+  finish(): Promise<void> {
+    return new Promise((resolve) => {
+      const busy = new Set([...this.#subscriptions].filter(({ empty }) => !empty));
+      this.#finishing = { busy, resolve };
+      for (const inlet of this.inlets) this.#feed(inlet);
+      if (busy.size === 0) resolve();
+    });
+  }
+
+  /** Closes every link that is left. */
+  close(closure: Closure): void {
+    const inlets = [...this.inlets];
+    this.inlets.clear();
+    this.outlets.clear();
+    for (const { link } of inlets) link.closeReceiver(closure);
+    for (const subscription of this.#subscriptions) subscription.close(closure);
+  }
+
+  #note(subscription: Subscription, full: boolean, empty: boolean): void {
+    const wasHeldUp = this.#full.size > 0;
+    if (full) this.#full.add(subscription);
+    else this.#full.delete(subscription);
+    if (wasHeldUp !== this.#full.size > 0) for (const inlet of this.inlets) this.#feed(inlet);
+    const finishing = this.#finishing;
+    if (empty && finishing?.busy.delete(subscription) === true && finishing.busy.size === 0) finishing.resolve();
+  }
+
+  #feed({ link }: Inlet): void {
+    if (this.#full.size > 0 || this.#finishing !== undefined) {
+      if (link.credit > 0) link.grant(0);
+    } else if (link.credit * 2 < WINDOW) {
+      link.grant(WINDOW);
+    }
+  }
+
+  #publish(delivery: Delivery, payload: Uint8Array): void {
+    if (this.#finishing !== undefined) return delivery.settle(RELEASED);
+    if (delivery.senderState !== undefined) {
+      return reject(delivery, "amqp:transaction:unknown-id", "a peer with no broker knows no transactions");
+    }
+    let message: Filterable | null | undefined;
+    let own: Uint8Array | undefined;
+    for (const subscription of this.#subscriptions) {
+      const { matches } = subscription.filters;
+      if (matches === undefined) {
+        subscription.add(delivery, payload);
+      } else {
+        message ??= filterableOf({ payload, format: delivery.format, remote: delivery.remote }) ?? null;
+        if (message !== null && matches(message)) subscription.add(delivery, (own ??= compacted(payload)));
+      }
+    }
+    delivery.settle(ACCEPTED);
+  }
+
+  /** A handle in this process gives a stream in chunks, which only one receiver could read. */
+  #gather(inlet: Inlet, delivery: Delivery): void {
+    const { maxMessageBytes } = this.limits;
+    const assembly = new Assembly();
+    const chunks = delivery.chunks!;
+    const onSenderChange = (): void => {
+      while (chunks.heldBytes > 0) assembly.append(delivery.takeChunk()!);
+      const tooLarge = assembly.length > maxMessageBytes;
+      if (!tooLarge && !chunks.ended && delivery.abandoned === undefined) return;
+      delivery.holder = undefined;
+      inlet.gathering = false;
+      inlet.link.signal();
+      if (tooLarge)
+        reject(delivery, "amqp:link:message-size-exceeded", `a topic takes ${maxMessageBytes} bytes at most`);
+      else if (delivery.abandoned === undefined) this.#publish(delivery, assembly.bytes());
+    };
+    inlet.gathering = true;
+    delivery.holder = { onSenderChange };
+    onSenderChange();
+  }
+}
+
+function reject(delivery: Delivery, condition: string, description: string): void {
+  delivery.discardChunks();
+  delivery.settle({ kind: "rejected", error: { condition, description } });
+}
+
+/** By the AMQP JMS mapping: what follows a "|" only tells links apart, and without "global" each container has its own. */
+function sharedName({ terms: { name, source }, remote }: AttachRequest): string | undefined {
+  const { capabilities = [] } = source!;
+  if (!capabilities.includes("shared")) return undefined;
+  const scope = capabilities.includes("global") ? [] : [remote?.user, remote?.containerId];
+  return JSON.stringify([name.split("|", 1)[0], ...scope]);
+}

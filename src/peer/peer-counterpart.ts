@@ -1,0 +1,46 @@
+import { plainTerminus } from "../client/address.js";
+import { Counterpart } from "../client/dialects/counterpart.js";
+import { type Dialect, unsupported } from "../client/dialects/dialect.js";
+import { filterOptionIn } from "../client/dialects/filters.js";
+import { jms } from "../client/dialects/jms.js";
+import { linkwire } from "../client/dialects/linkwire.js";
+import type { Opening } from "../client/links.js";
+import { Management } from "../client/management/management.js";
+import type { LinkTerms } from "../link/attach.js";
+import { DIRECT_CAPABILITIES } from "../nodes/direct/direct-nodes.js";
+
+const NEEDS_BROKER = { lacks: "that takes a broker" };
+const STORES_NOTHING = { lacks: "it stores nothing, so it has no durable subscriptions. Pass durable: false" };
+
+const DIALECT: Dialect = {
+  ...jms,
+  title: "A listening peer",
+  subscription: (subscription) => (subscription.durable ? STORES_NOTHING : jms.subscription(subscription)),
+  toExchange: NEEDS_BROKER,
+  fromExchange: NEEDS_BROKER,
+  subjectPattern: linkwire.subjectPattern,
+  browse: NEEDS_BROKER,
+};
+
+/** A peer's nodes, as its own handles name them. */
+export class PeerCounterpart extends Counterpart {
+  readonly dialect = DIALECT;
+  readonly management = new Management(() => Promise.reject(unsupported(DIALECT, "management", NEEDS_BROKER.lacks)));
+
+  constructor(containerId: string) {
+    super(containerId, true);
+  }
+
+  offers(capability: string): boolean {
+    return DIRECT_CAPABILITIES.includes(capability);
+  }
+
+  inquire(): never {
+    throw unsupported(DIALECT, "looking up subscriptions", NEEDS_BROKER.lacks);
+  }
+
+  termsFor(opening: Opening): LinkTerms {
+    const plain = plainTerminus(opening.address) !== undefined && filterOptionIn(opening.options) === undefined;
+    return plain ? opening.terms : this.plan(opening, opening.terms).terms;
+  }
+}
