@@ -1,0 +1,94 @@
+import { allocate } from "#platform";
+import { Exception } from "../wire/exception.js";
+import { BASIC_CLASS, CONTENT_HEAD_BYTES, FRAME_OVERHEAD } from "../wire/frames.js";
+import { loadU64 } from "../wire/primitives.js";
+import type { Session } from "../session.js";
+
+const NO_BYTES: Uint8Array = new Uint8Array(0);
+/** Memory is taken as the body comes, and not on the word of its header. */
+const GROWTH = 4;
+/** A client may interleave messages on its channels. Together they may take as much as this many of the largest. */
+const MAX_INCOMPLETE_MESSAGES = 4;
+
+/** Joins a content header's properties and the body frames that follow into one run of bytes. */
+export class Assembly {
+  /** How many bytes the header gave its properties. */
+  propertyBytes = 0;
+  readonly #session: Session;
+  /** What has come is `#bytes` from `#start` to `#end`: at first in the read that had the header. */
+  #bytes = NO_BYTES;
+  #start = 0;
+  #end = 0;
+  #missing = 0;
+  #allocated = 0;
+
+  constructor(session: Session) {
+    this.#session = session;
+  }
+
+  /** Returns the whole content, if it has no body. */
+  onHeader(bytes: Uint8Array, start: number, end: number): Uint8Array | undefined {
+    if (end - start < CONTENT_HEAD_BYTES + 2) throw new Exception("FRAME_ERROR", "a content header is cut short");
+    if (bytes[start] !== 0 || bytes[start + 1] !== BASIC_CLASS) {
+      throw new Exception("UNEXPECTED_FRAME", "the content header of a basic.publish is of another class");
+    }
+    const size = loadU64(bytes, start + 4);
+    const limit = this.#session.limits.maxMessageBytes;
+    if (size > limit)
+      throw new Exception("PRECONDITION_FAILED", `message size ${size} is larger than the limit of ${limit}`);
+    this.#bytes = bytes;
+    this.#start = start + CONTENT_HEAD_BYTES;
+    this.#end = end;
+    this.#missing = size;
+    this.propertyBytes = end - this.#start;
+    return size === 0 ? this.#take() : undefined;
+  }
+
+  /** Returns the whole content, if this was the last of it. */
+  onBody(bytes: Uint8Array, start: number, end: number): Uint8Array | undefined {
+    const count = end - start;
+    if (count > this.#missing) throw new Exception("FRAME_ERROR", "a body is longer than its content header says");
+    if (count === this.#missing && bytes === this.#bytes && start === this.#end + FRAME_OVERHEAD) {
+      // The usual case. Moving the properties over the framing between the two saves copying the body.
+      if (this.propertyBytes > 32) bytes.copyWithin(this.#start + FRAME_OVERHEAD, this.#start, this.#end);
+      else for (let at = this.#end - 1; at >= this.#start; at--) bytes[at + FRAME_OVERHEAD] = bytes[at]!;
+      this.#start += FRAME_OVERHEAD;
+      this.#end = end;
+    } else {
+      if (this.#allocated === 0 || this.#end + count > this.#allocated) this.#grow(count);
+      this.#bytes.set(bytes.subarray(start, end), this.#end);
+      this.#end += count;
+    }
+    this.#missing -= count;
+    return this.#missing === 0 ? this.#take() : undefined;
+  }
+
+  discard(): void {
+    this.#session.incompleteBytes -= this.#allocated;
+    this.#allocated = 0;
+    this.#bytes = NO_BYTES;
+  }
+
+  #take(): Uint8Array {
+    const content = this.#bytes.subarray(this.#start, this.#end);
+    this.discard();
+    return content;
+  }
+
+  #grow(count: number): void {
+    const session = this.#session;
+    const length = this.#end - this.#start;
+    const size = Math.min(length + this.#missing, GROWTH * (length + count));
+    const limit = MAX_INCOMPLETE_MESSAGES * session.limits.maxMessageBytes;
+    if (count < this.#missing && session.incompleteBytes - this.#allocated > limit) {
+      throw new Exception("RESOURCE_ERROR", `the unfinished messages of this connection take more than ${limit} bytes`);
+    }
+    const larger = allocate(size);
+    larger.set(this.#take());
+    session.incompleteBytes += size;
+    this.#allocated = size;
+    this.#bytes = larger;
+    this.#start = 0;
+    this.#end = length;
+  }
+}

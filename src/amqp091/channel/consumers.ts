@@ -1,0 +1,122 @@
+import { randomBytes } from "node:crypto";
+import { isExact } from "../../codec/typed.js";
+import { Link } from "../../link/link.js";
+import type { Handout } from "../../nodes/queue/handout.js";
+import type { Queue } from "../../nodes/queue/queue.js";
+import { DIRECT_REPLY } from "../message/published-message.js";
+import { Exception } from "../wire/exception.js";
+import type { Fields } from "../wire/method-codec.js";
+import { Consumer, LEAVING } from "./consumer.js";
+import type { ChannelContext } from "./context.js";
+import type { Deliveries } from "./deliveries.js";
+import type { Publisher } from "./publisher.js";
+
+function token(): string {
+  return randomBytes(16).toString("base64url");
+}
+
+function priorityIn({ "x-priority": priority }: Fields<"basic.consume">["arguments"]): number {
+  if (priority === undefined) return 0;
+  if (isExact(priority) && /^u?(byte|short|int|long)$/.test(priority.type)) return Number(String(priority));
+  throw new Exception("PRECONDITION_FAILED", "the consumer argument x-priority must be an integer");
+}
+
+/** Joins a channel to queues: for as long as a basic.consume lasts, or for the one message of a basic.get. */
+export class Consumers {
+  readonly #channel: ChannelContext;
+  readonly #deliveries: Deliveries;
+  readonly #publisher: Publisher;
+  readonly #byTag = new Map<string, Consumer>();
+
+  constructor(channel: ChannelContext, deliveries: Deliveries, publisher: Publisher) {
+    this.#channel = channel;
+    this.#deliveries = deliveries;
+    this.#publisher = publisher;
+  }
+
+  /** Returns the consumer's tag. Its first delivery comes later in this turn. */
+  consume(name: string, method: Fields<"basic.consume">): string {
+    const tag = method.consumerTag || `amq.ctag-${token()}`;
+    if (this.#byTag.has(tag))
+      throw new Exception("NOT_ALLOWED", `attempt to reuse consumer tag ${JSON.stringify(tag)}`);
+    this.#channel.session.checkConsumerLimit();
+    if (name === DIRECT_REPLY) this.#consumeReplies(tag, method);
+    else this.#join(this.#readable(name), tag, method);
+    return tag;
+  }
+
+  cancel(tag: string): void {
+    this.#byTag.get(tag)?.cancel();
+  }
+
+  cancelAll(): void {
+    for (const consumer of this.#byTag.values()) consumer.cancel();
+  }
+
+  /** Resolves once it has been answered. */
+  get(name: string, noAck: boolean): Promise<void> {
+    const { caller, scheduler } = this.#channel.session;
+    const queue = this.#readable(name);
+    const source = queue.consume({ caller, settled: noAck, fleeting: true, native: true });
+    return new Promise((resolve) => {
+      let answered = false;
+      const finish = (): void => {
+        if (!answered) this.#channel.send("basic.get-empty");
+        answered = true;
+        link.closeReceiver(LEAVING);
+        resolve();
+      };
+      const link = new Link(scheduler, source, {
+        streams: false,
+        onJoin: (link) => link.grant(1, true),
+        hasRoom: () => true,
+        onDelivery: (delivery) => {
+          answered = true;
+          this.#deliveries.send(delivery as Handout, { queue, noAck }, undefined);
+        },
+        onDrained: finish,
+        onSenderClosed: finish,
+      });
+    });
+  }
+
+  #readable(name: string): Queue {
+    const { host, caller } = this.#channel.session;
+    caller.demand("read", "queue", name);
+    return host.queue(caller, name);
+  }
+
+  /** Replies go through a queue of the broker's own, so the client needs no rights and either protocol can answer. */
+  #consumeReplies(tag: string, method: Fields<"basic.consume">): void {
+    const publisher = this.#publisher;
+    if (!method.noAck) throw new Exception("PRECONDITION_FAILED", "reply consumer cannot acknowledge");
+    if (publisher.replyQueue !== undefined) throw new Exception("PRECONDITION_FAILED", "reply consumer already set");
+    const { host, caller } = this.#channel.session;
+    const name = `${DIRECT_REPLY}.${token()}`;
+    const queue = host.addQueue({ name, durable: false, exclusive: true, autoDelete: true, arguments: {} }, caller);
+    this.#join(queue, tag, { ...method, arguments: {} }, () => (publisher.replyQueue = undefined));
+    publisher.replyQueue = queue.name;
+  }
+
+  #join(queue: Queue, tag: string, method: Fields<"basic.consume">, onEnd?: () => void): void {
+    const { session } = this.#channel;
+    const { scheduler, socket, traits, caller } = session;
+    const source = queue.consume({
+      caller,
+      name: tag,
+      settled: method.noAck,
+      exclusive: method.exclusive,
+      priority: priorityIn(method.arguments),
+      native: true,
+    });
+    const consumer = new Consumer(this.#deliveries, socket, tag, { queue, noAck: method.noAck }, (byQueue) => {
+      this.#byTag.delete(tag);
+      session.linkCount--;
+      if (byQueue && traits.hearsCancel) this.#channel.send("basic.cancel", { consumerTag: tag, noWait: true });
+      onEnd?.();
+    });
+    this.#byTag.set(tag, consumer);
+    session.linkCount++;
+    new Link(scheduler, source, consumer);
+  }
+}

@@ -1,0 +1,102 @@
+import type { DistributorType } from "../../nodes/routing/routes.js";
+import { DIRECT_REPLY } from "../message/published-message.js";
+import { Exception } from "../wire/exception.js";
+import type { Fields, Method, MethodName } from "../wire/method-codec.js";
+import type { ChannelContext } from "./context.js";
+
+export type TopologyMethod = Method<Exclude<Extract<MethodName, `${"queue" | "exchange"}.${string}`>, `${string}-ok`>>;
+
+/** RabbitMQ drops these from the names of queues and exchanges, except where a message is published or taken. */
+function clean(name: string): string {
+  return name.replace(/[\r\n]/g, "");
+}
+
+/** The methods of the exchange and queue classes, as calls on the virtual host. */
+export class Topology {
+  readonly #channel: ChannelContext;
+  #lastQueue = "";
+
+  constructor(channel: ChannelContext) {
+    this.#channel = channel;
+  }
+
+  /** An empty name stands for the queue that the channel declared last. */
+  queueName(name: string): string {
+    if (name === "" && this.#lastQueue === "") throw new Exception("NOT_FOUND", "no previously declared queue");
+    return name || this.#lastQueue;
+  }
+
+  async handle(method: TopologyMethod): Promise<void> {
+    const fields = await this.#apply(method);
+    if ("noWait" in method && method.noWait) return;
+    const changesStore = "durable" in method ? method.durable && !method.passive : true;
+    if (changesStore) await this.#channel.session.hosts.stored();
+    this.#channel.send(`${method.name}-ok`, fields ?? {});
+  }
+
+  async #apply(method: TopologyMethod): Promise<Partial<Fields<"queue.declare-ok">> | void> {
+    const { host, caller } = this.#channel.session;
+    switch (method.name) {
+      case "exchange.declare": {
+        const name = clean(method.exchange);
+        if (name === "") throw new Exception("ACCESS_REFUSED", "operation not permitted on the default exchange");
+        const { durable, autoDelete, internal } = method;
+        const type = method.type as DistributorType;
+        if (method.passive) host.distributor(name);
+        else
+          host.declareDistributor(caller, { name, type, durable, autoDelete, internal, arguments: method.arguments });
+        return;
+      }
+      case "exchange.delete":
+        return host.deleteDistributor(caller, clean(method.exchange), method);
+      case "exchange.bind":
+      case "exchange.unbind": {
+        const { source, destination, routingKey: key } = method;
+        const binding = {
+          source: clean(source),
+          destination: clean(destination),
+          toQueue: false,
+          key,
+          arguments: method.arguments,
+        };
+        return void (method.name === "exchange.bind" ? host.bind(caller, binding) : host.unbind(caller, binding));
+      }
+      case "queue.bind":
+      case "queue.unbind": {
+        const queue = this.queueName(method.queue);
+        const key = method.queue === "" && method.routingKey === "" ? queue : method.routingKey;
+        const binding = {
+          source: clean(method.exchange),
+          destination: clean(queue),
+          toQueue: true,
+          key,
+          arguments: method.arguments,
+        };
+        return void (method.name === "queue.bind" ? host.bind(caller, binding) : host.unbind(caller, binding));
+      }
+      case "queue.declare":
+        return this.#declareQueue(method);
+      case "queue.purge":
+        return { messageCount: await host.purgeQueue(caller, this.queueName(method.queue)) };
+      case "queue.delete":
+        return { messageCount: host.deleteQueue(caller, clean(this.queueName(method.queue)), method) };
+    }
+  }
+
+  #declareQueue(method: Fields<"queue.declare">): Fields<"queue.declare-ok"> {
+    const { host, caller } = this.#channel.session;
+    const name = clean(method.queue);
+    // This is how a responder asks whether the requester is still there.
+    if (name.startsWith(DIRECT_REPLY)) {
+      if (name === DIRECT_REPLY || host.queues.has(name)) return { queue: name, messageCount: 0, consumerCount: 1 };
+      throw new Exception("NOT_FOUND", `no queue ${JSON.stringify(name)}`);
+    }
+    const { durable, exclusive, autoDelete } = method;
+    const queue = method.passive
+      ? host.queue(caller, name)
+      : host.declareQueue(caller, { name, durable, exclusive, autoDelete, arguments: method.arguments });
+    queue.members.touch();
+    this.#lastQueue = queue.name;
+    return { queue: queue.name, messageCount: queue.messageCount, consumerCount: queue.consumerCount };
+  }
+}

@@ -1,0 +1,59 @@
+import type { Outcome } from "../../message/delivery-state.js";
+import type { NodeContext } from "../../nodes/context.js";
+import type { Handout } from "../../nodes/queue/handout.js";
+import type { Queue } from "../../nodes/queue/queue.js";
+import { Transaction } from "../../nodes/transactions/transaction.js";
+import type { PublishedMessage } from "../message/published-message.js";
+import type { Deliveries } from "./deliveries.js";
+import type { Settler } from "./unacked.js";
+
+/** The work of a channel in tx mode since its last commit or rollback. */
+export class Tx implements Settler<Outcome> {
+  readonly #context: NodeContext;
+  readonly #deliveries: Deliveries;
+  #transaction: Transaction | undefined = undefined;
+  /** These join the transaction only at its commit, because a rollback leaves them with the client. */
+  #settlements: { tag: number; handout: Handout; outcome: Outcome }[] = [];
+  #returns: PublishedMessage[] = [];
+
+  constructor(context: NodeContext, deliveries: Deliveries) {
+    this.#context = context;
+    this.#deliveries = deliveries;
+  }
+
+  post(message: PublishedMessage, queues: readonly Queue[], isReturned: boolean): void {
+    const transaction = (this.#transaction ??= new Transaction(this.#context));
+    transaction.post(message, queues);
+    if (transaction.failure !== undefined) throw transaction.failure;
+    if (isReturned) this.#returns.push(message);
+  }
+
+  settle(handout: Handout, outcome: Outcome, tag: number): void {
+    this.#settlements.push({ tag, handout, outcome });
+  }
+
+  /** Resolves to the mandatory messages that no queue wanted. */
+  async commit(): Promise<PublishedMessage[]> {
+    const transaction = (this.#transaction ??= new Transaction(this.#context));
+    for (const { handout, outcome } of this.#settlements) transaction.retire(handout, outcome);
+    const settlements = this.#settlements.splice(0);
+    const returns = this.#returns.splice(0);
+    this.#transaction = undefined;
+    try {
+      await transaction.commit();
+    } catch (error) {
+      this.#settlements = settlements;
+      this.rollBack();
+      throw error;
+    }
+    for (const { handout } of settlements) this.#deliveries.onSettled(handout);
+    return returns;
+  }
+
+  rollBack(): void {
+    this.#transaction?.rollback();
+    this.#transaction = undefined;
+    this.#returns = [];
+    for (const { tag, handout } of this.#settlements.splice(0)) this.#deliveries.unacked.putBack(tag, handout);
+  }
+}

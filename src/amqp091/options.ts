@@ -1,0 +1,56 @@
+import type { Logger } from "../client/runtime.js";
+import type { AmqpError } from "../errors/amqp-error.js";
+import type { Scheduler } from "../link/scheduler.js";
+import type { Caller } from "../nodes/host/caller.js";
+import type { Hosts } from "../nodes/host/hosts.js";
+import type { VirtualHost } from "../nodes/host/virtual-host.js";
+import type { Table } from "./wire/table.js";
+
+export interface BridgeLimits {
+  readonly maxFrameBytes: number;
+  /** Of a message's body. */
+  readonly maxMessageBytes: number;
+  readonly maxChannels: number;
+  /** On one connection. */
+  readonly maxConsumers: number;
+  readonly handshakeTimeoutMs: number;
+  /** What we propose. */
+  readonly heartbeatSeconds: number;
+}
+
+/** A connection that has logged in, as the rest of the broker sees it. */
+export interface Client {
+  readonly protocol: "0-9-1";
+  readonly remoteAddress: string;
+  readonly user: string | undefined;
+  readonly virtualHost: string;
+  readonly properties: Table;
+  /** Its consumers. */
+  readonly linkCount: number;
+  close(error: AmqpError): void;
+}
+
+export interface Visit {
+  readonly host: VirtualHost;
+  readonly caller: Caller;
+}
+
+/** Decides who may use which virtual host, and how much. */
+export interface Gate {
+  /** Throws if the client may not. */
+  enter(client: Client): Visit;
+  leave(visit: Visit): void;
+  /** Why it may not keep the consumer that its `linkCount` has just gained. */
+  objectionToLink(visit: Visit): AmqpError | undefined;
+}
+
+/** What the bridge needs of the broker that it is part of. */
+export interface BridgeOptions {
+  readonly scheduler: Scheduler;
+  readonly hosts: Hosts;
+  readonly gate: Gate;
+  readonly limits: BridgeLimits;
+  /** What the broker says about itself. */
+  readonly properties: Table;
+  readonly logger: Logger | undefined;
+}

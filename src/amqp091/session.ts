@@ -1,0 +1,93 @@
+import type { AmqpError } from "../errors/amqp-error.js";
+import type { Scheduler } from "../link/scheduler.js";
+import type { Caller } from "../nodes/host/caller.js";
+import type { Hosts } from "../nodes/host/hosts.js";
+import type { VirtualHost } from "../nodes/host/virtual-host.js";
+import type { ClientTraits, Handshake } from "./handshake.js";
+import type { BridgeLimits, BridgeOptions, Client, Gate, Visit } from "./options.js";
+import type { Socket } from "./socket.js";
+import { Exception } from "./wire/exception.js";
+import type { Table } from "./wire/table.js";
+
+/** A connection's stay in its virtual host, which its channels share. */
+export class Session implements Client {
+  readonly protocol = "0-9-1";
+  readonly remoteAddress: string;
+  readonly user: string | undefined;
+  readonly virtualHost: string;
+  readonly properties: Table;
+  readonly close: (error: AmqpError) => void;
+  readonly traits: ClientTraits;
+  readonly scheduler: Scheduler;
+  readonly socket: Socket;
+  readonly limits: BridgeLimits;
+  readonly hosts: Hosts;
+  readonly host: VirtualHost;
+  readonly caller: Caller;
+  linkCount = 0;
+  /** The memory taken by messages of which only a part has come. */
+  incompleteBytes = 0;
+  readonly #gate: Gate;
+  readonly #visit: Visit;
+  #unwatchPressure: (() => void) | undefined = undefined;
+  #leaving = false;
+
+  /** Throws if the client may not enter. */
+  constructor(options: BridgeOptions, socket: Socket, handshake: Handshake, close: Session["close"]) {
+    this.remoteAddress = socket.remoteAddress;
+    this.user = handshake.user;
+    this.virtualHost = handshake.virtualHost;
+    this.properties = handshake.properties;
+    this.traits = handshake.traits;
+    this.close = close;
+    this.scheduler = options.scheduler;
+    this.socket = socket;
+    this.limits = options.limits;
+    this.hosts = options.hosts;
+    this.#gate = options.gate;
+    this.#visit = options.gate.enter(this);
+    this.host = this.#visit.host;
+    this.caller = this.#visit.caller;
+  }
+
+  /** Throws if it may not have one more. */
+  checkConsumerLimit(): void {
+    const { maxConsumers } = this.limits;
+    const isOver = ++this.linkCount > maxConsumers;
+    const objection = isOver
+      ? `the connection has its limit of ${maxConsumers} consumers`
+      : this.#gate.objectionToLink(this.#visit)?.description;
+    this.linkCount--;
+    if (objection !== undefined) throw new Exception("NOT_ALLOWED", objection);
+  }
+
+  /** Stops reading until the pressure is off. Only a connection that publishes calls this, so consumers carry on. */
+  block(): void {
+    if (this.#unwatchPressure !== undefined || this.#leaving) return;
+    const { socket, traits } = this;
+    const { pressure } = this.hosts;
+    socket.block(true);
+    if (traits.hearsBlocked) socket.frames.method(0, "connection.blocked", { reason: `low on ${pressure.reason}` });
+    this.#unwatchPressure = pressure.watch(() => {
+      if (pressure.reason !== undefined) return;
+      this.#unwatch();
+      socket.block(false);
+      if (traits.hearsBlocked) socket.frames.method(0, "connection.unblocked");
+    });
+  }
+
+  /** From now on, pressure neither stops nor starts the reading. */
+  beginLeaving(): void {
+    this.#leaving = true;
+    this.#unwatch();
+  }
+
+  leave(): void {
+    this.#gate.leave(this.#visit);
+  }
+
+  #unwatch(): void {
+    this.#unwatchPressure?.();
+    this.#unwatchPressure = undefined;
+  }
+}

@@ -1,0 +1,131 @@
+import { createRequire } from "node:module";
+import fc from "fast-check";
+import t from "tap";
+import { decimal128, decimal64 } from "../../codec/decimal.js";
+import { array, byte, char, described, float, long, short, symbol, timestamp, ulong, uuid } from "../../codec.js";
+import { Exception } from "./exception.js";
+import { FrameWriter } from "./frame-writer.js";
+import { FrameReader } from "./frames.js";
+import { type MethodName, decodeMethod, idOf } from "./method-codec.js";
+import { METHODS } from "./methods.js";
+import { decodeTable, encodeTable } from "./table.js";
+
+const load = createRequire(import.meta.resolve("amqplib"));
+const defs = load("./lib/defs.js");
+const amqplibCodec = load("./lib/codec.js");
+const RUNS = { seed: 91, numRuns: 200 };
+const hex = (text: string) => Buffer.from(text.replaceAll(" ", ""), "hex");
+
+t.test("every method is written and read as amqplib does it", async (t) => {
+  const samples = {
+    octet: 200,
+    short: 60_000,
+    long: 4e9,
+    longlong: 2 ** 40,
+    shortstr: "né",
+    longstr: Uint8Array.of(0, 255),
+    table: { a: "b" },
+  };
+  for (const [name, [, , types]] of Object.entries(METHODS) as [MethodName, (typeof METHODS)[MethodName]][]) {
+    const values = Object.values(types).map((type, index) => (type === "bit" ? index % 3 !== 0 : samples[type]));
+    const named = (names: string[]) => Object.fromEntries(names.map((field, index) => [field, values[index]]));
+    const theirs = defs.encodeMethod(
+      idOf(name),
+      7,
+      Object.fromEntries(
+        defs
+          .info(idOf(name))
+          .args.map((field, index) => [
+            field.name,
+            field.type === "longstr" ? Buffer.from(values[index]) : values[index],
+          ]),
+      ),
+    );
+    const writer = new FrameWriter();
+    writer.method(7, name, named(Object.keys(types)));
+    t.strictSame(Buffer.concat(writer.take()), theirs, name);
+    t.strictSame(decodeMethod(theirs, 7, theirs.length - 1), { name, ...named(Object.keys(types)) }, name);
+  }
+});
+
+t.test("frames are the same wherever the reads are cut", async () => {
+  const payloads = fc.array(fc.uint8Array({ maxLength: 40 }), { maxLength: 8 });
+  const property = fc.property(payloads, fc.array(fc.integer({ min: 1, max: 30 }), { minLength: 1 }), (sent, sizes) => {
+    const stream = Buffer.concat(
+      sent.map((payload) => Buffer.from([3, 1, 2, 0, 0, 0, payload.length, ...payload, 0xce])),
+    );
+    const seen = [];
+    const reader = new FrameReader(
+      { onFrame: (type, channel, bytes, start, end) => seen.push([type, channel, ...bytes.subarray(start, end)]) },
+      4096,
+    );
+    for (let at = 0, turn = 0; at < stream.length;)
+      reader.read(stream.subarray(at, (at += sizes[turn++ % sizes.length])));
+    return JSON.stringify(seen) === JSON.stringify(sent.map((payload) => [3, 258, ...payload]));
+  });
+  fc.assert(property, RUNS);
+});
+
+t.test("a table of amqplib's is encoded again byte for byte", async () => {
+  const typed = (type: string, value: fc.Arbitrary<unknown>) => value.map((value) => ({ "!": type, value }));
+  const name = fc.stringMatching(/^[a-zé]{1,5}$/);
+  const { table } = fc.letrec((tie) => ({
+    table: fc.dictionary(name, tie("value"), { maxKeys: 4 }),
+    value: fc.oneof(
+      { maxDepth: 3 },
+      fc.constantFrom(null, true, false, "", "東京", 1.5, -1, 300, 70_000, -(2 ** 40), Buffer.of(0xff)),
+      ...["uint8", "uint16", "uint32", "float", "timestamp"].map((type) => typed(type, fc.nat(255))),
+      typed("decimal", fc.record({ places: fc.nat(255), digits: fc.nat() })),
+      fc.array(tie("value"), { maxLength: 3 }),
+      tie("table"),
+    ),
+  }));
+  const scratch = Buffer.alloc(100_000);
+  const property = fc.property(table, (value) => {
+    const bytes = scratch.subarray(4, amqplibCodec.encodeTable(scratch, value, 0));
+    return bytes.equals(encodeTable(decodeTable(bytes)));
+  });
+  fc.assert(property, RUNS);
+});
+
+t.test("both 64-bit letters are signed, and s is a 16-bit integer", async (t) => {
+  const table = decodeTable(hex("0161 6c fffffffffffffc18  0162 4c 0000010000000000  0163 73 012c"));
+  t.strictSame(table, { a: long(-1000), b: long(2 ** 40), c: short(300) });
+});
+
+t.test("an AMQP 1.0 value that has no letter takes the nearest", async (t) => {
+  const id = "123e4567-e89b-12d3-a456-426614174000";
+  const pairs = [
+    [symbol("s"), "s"],
+    [char("é"), "é"],
+    [uuid(id), id],
+    [ulong(5), long(5)],
+    [ulong(2n ** 64n - 1n), "18446744073709551615"],
+    [timestamp(1999), timestamp(1000)],
+    [timestamp(-5000), timestamp(0)],
+    [decimal128("-1.10"), decimal64("-1.10")],
+    [decimal128("12345678901.5"), "12345678901.5"],
+    [decimal64("NaN"), "NaN"],
+    [array("byte", [1]), [byte(1)]],
+    [described("d", float(0.5)), float(0.5)],
+    [new Map([[symbol("k"), null]]), { k: null }],
+  ];
+  for (const [value, expected] of pairs) t.strictSame(decodeTable(encodeTable({ value })), { value: expected });
+});
+
+t.test("a damaged table is refused as a frame error, or read", async (t) => {
+  const whole = encodeTable({ a: [1, { b: "text" }], c: decimal64("1.5"), d: timestamp(0) });
+  const property = fc.property(fc.nat(whole.length - 1), fc.nat(255), fc.nat(whole.length), (at, octet, length) => {
+    const damaged = whole.slice();
+    damaged[at] = octet;
+    try {
+      decodeTable(damaged.subarray(0, Math.max(length, at + 1)));
+    } catch (error) {
+      if (Exception.from(error).code !== 501) throw error;
+    }
+  });
+  fc.assert(property, { ...RUNS, numRuns: 1000 });
+  const nested = (depth: number) => (depth === 0 ? 1 : [nested(depth - 1)]);
+  t.ok(decodeTable(encodeTable({ a: nested(99) })));
+  t.throws(() => decodeTable(encodeTable({ a: nested(100) })), /nested more than 100 deep/);
+});

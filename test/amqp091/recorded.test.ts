@@ -1,0 +1,12 @@
+// The scripts of the differential test, against what RabbitMQ was recorded saying in them.
+import { readFileSync } from "node:fs";
+import { createBroker } from "linkwire/broker";
+import t from "tap";
+import { RECORDING, SCENARIOS } from "./scenarios/index.js";
+import { Stage } from "./script.js";
+
+const recorded = JSON.parse(readFileSync(RECORDING, "utf8"));
+await using broker = await createBroker({ port: 0 });
+t.strictSame(Object.keys(SCENARIOS), Object.keys(recorded), "every script has been recorded");
+for (const [name, script] of Object.entries(SCENARIOS))
+  t.strictSame(await Stage.play(broker.port, script), recorded[name], name);
