@@ -30,6 +30,9 @@ export class VirtualHost extends Graph {
     const settings = parseSettings(definition.arguments);
     if (!this.queues.has(name)) {
       if (asked.name !== "") checkName("queue", name);
+      if (settings.type === "quorum" && (!asked.durable || asked.exclusive || asked.autoDelete)) {
+        throw refused("precondition-failed", "a quorum queue must be durable, and neither exclusive nor auto-delete");
+      }
       if (settings.deadLetterExchange !== undefined) {
         caller.demand("read", "queue", name);
         caller.demand("write", "exchange", settings.deadLetterExchange || DEFAULT_EXCHANGE);
@@ -81,7 +84,7 @@ export class VirtualHost extends Graph {
       checkName("exchange", name);
       if (asked.alternate !== undefined) {
         caller.demand("read", "exchange", name);
-        caller.demand("write", "exchange", asked.alternate || DEFAULT_EXCHANGE);
+        caller.demand("write", "exchange", asked.alternate);
       }
       return this.addDistributor(definition);
     }

@@ -105,8 +105,9 @@ export class Admission {
     return this.duplicates === undefined || message.envelope.deaths.length > 0 ? undefined : idOf(message);
   }
 
+  /** Applications of RabbitMQ's quorum queues rely on those keeping every message. */
   #keeps({ durable }: HeldMessage): boolean {
-    return durable && this.#queue.persistent;
+    return this.#queue.persistent && (durable || this.#queue.settings.type === "quorum");
   }
 
   #placeLater(message: HeldMessage): Entry {

@@ -38,7 +38,8 @@ export class Distributor {
     }
     this.definition = definition;
     this.persistent = definition.durable && storePersists;
-    this.alternate = argument(definition.arguments, "alternate-exchange", text);
+    // As in RabbitMQ, the default exchange cannot be one.
+    this.alternate = argument(definition.arguments, "alternate-exchange", text) || undefined;
     this.routes = createRoutes(definition.type);
   }
 
