@@ -13,6 +13,7 @@ import { leaving } from "../peer/clients.js";
 import { localUrl } from "../transport/url.js";
 import { Connections } from "./access/connections.js";
 import type { Users } from "./access/users.js";
+import { createAmqp091Server } from "./amqp091-server.js";
 import { Amqp10Server } from "./amqp10-server.js";
 import { configureTopology, configureUsers } from "./configuration/apply.js";
 import type { BrokerOptions } from "./configuration/options.js";
@@ -84,9 +85,9 @@ class BrokerHandle extends LinkHost implements Broker {
     const connections = new Connections(hosts, users, maxConnections);
     for (const { name, limits } of options.virtualHosts ?? []) if (limits) connections.quotas.set(name, limits);
     const amqp10 = new Amqp10Server({ runtime, hosts, connections }, this.containerId, options);
-    this.#servers = [amqp10];
-    // With no server of their own, 0-9-1 clients are told the header of 1.0.
-    this.#listeners = new Listeners(options, users, { "1.0": amqp10, "0-9-1": amqp10 });
+    const amqp091 = createAmqp091Server(runtime, hosts, connections, options);
+    this.#servers = [amqp10, amqp091];
+    this.#listeners = new Listeners(options, users, { "1.0": amqp10, "0-9-1": amqp091 });
   }
 
   get url(): string {

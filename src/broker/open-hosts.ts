@@ -1,3 +1,4 @@
+import { AMQP_091_FORMATS } from "../amqp091/server.js";
 import { randomId } from "../client/random-id.js";
 import type { Runtime } from "../client/runtime.js";
 import { Hosts } from "../nodes/host/hosts.js";
@@ -13,7 +14,7 @@ export async function openHosts({ scheduler, logger }: Runtime, options: BrokerO
     return await Hosts.open({
       scheduler,
       store,
-      formats: {},
+      formats: AMQP_091_FORMATS,
       newId: randomId,
       limits: options.limits,
       log: (level, details, message) => logger?.[level](details, message),

@@ -27,6 +27,8 @@ export interface WireOptions extends WaitOptions {
 }
 
 export const HANDSHAKE_TIMEOUT_MS = 10_000;
+export const IDLE_TIMEOUT_MS = 60_000;
+export const MAX_FRAME_BYTES = 128 * 1024;
 
 export const wireRules: check.Rules<WireOptions> = {
   signal: check.signal,
@@ -43,7 +45,7 @@ export const wireRules: check.Rules<WireOptions> = {
 };
 
 export function engineOptions(side: Side, containerId: string, options: WireOptions): ConnectionOptions {
-  const { maxFrameBytes = 128 * 1024, maxSessions = 4096, idleTimeoutMs = 60_000 } = options;
+  const { maxFrameBytes = MAX_FRAME_BYTES, maxSessions = 4096, idleTimeoutMs = IDLE_TIMEOUT_MS } = options;
   return { side, containerId, maxFrameBytes, channelMax: maxSessions - 1, idleTimeoutMs };
 }
 

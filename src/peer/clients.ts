@@ -13,7 +13,7 @@ import { Container } from "./container.js";
 import type { ListenOptions } from "./listen-options.js";
 
 const MAX_CONNECTIONS = 10_000;
-const MAX_LINKS_PER_CONNECTION = 16_384;
+export const MAX_LINKS_PER_CONNECTION = 16_384;
 
 /** A client that has logged in and sent its open. */
 export interface Visitor {

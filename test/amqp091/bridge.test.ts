@@ -400,7 +400,6 @@ t.test("a restart keeps what is durable, byte for byte, and says why it closed",
   await client.call(1, "BasicGet", { queue: "q" });
   const closing = broker.close();
   t.match(await client.next(), { name: "ConnectionClose", fields: { replyCode: 320 } });
-  client.send(0, "ConnectionCloseOk");
   await closing;
 
   const again = await (await start(t, { store })).raw();

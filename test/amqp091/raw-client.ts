@@ -140,6 +140,7 @@ export class RawClient {
     if (parsed.type === 3) heard.body = Buffer.concat([heard.body, content]);
     if (heard.body?.length !== heard.size) return;
     this.heard.push(heard);
+    if (heard.name === "ConnectionClose") this.send(0, "ConnectionCloseOk");
     this.#incomplete = undefined;
   }
 }

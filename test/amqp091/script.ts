@@ -314,8 +314,8 @@ export class Actor {
     this.#takeUnasked();
     this.#note(answer ? describe(answer) : "the socket closed");
     this.#openOn = undefined;
-    if (answer) client.send(answer.channel, `${answer.name}Ok`);
-    if (!answer?.channel) await this.#hangUp();
+    if (answer?.channel) client.send(answer.channel, "ChannelCloseOk");
+    else await this.#hangUp();
     return undefined;
   }
 

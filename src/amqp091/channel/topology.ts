@@ -1,3 +1,4 @@
+import { RESERVED_PREFIX } from "../../nodes/host/virtual-host.js";
 import type { DistributorType } from "../../nodes/routing/routes.js";
 import { DIRECT_REPLY } from "../message/published-message.js";
 import { Exception } from "../wire/exception.js";
@@ -90,6 +91,9 @@ export class Topology {
     if (name.startsWith(DIRECT_REPLY)) {
       if (name === DIRECT_REPLY || host.queues.has(name)) return { queue: name, messageCount: 0, consumerCount: 1 };
       throw new Exception("NOT_FOUND", `no queue ${JSON.stringify(name)}`);
+    }
+    if (!method.passive && name.startsWith(RESERVED_PREFIX)) {
+      throw new Exception("ACCESS_REFUSED", `names that start with "${RESERVED_PREFIX}" are the broker's`);
     }
     const { durable, exclusive, autoDelete } = method;
     const queue = method.passive

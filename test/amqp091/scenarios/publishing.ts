@@ -36,7 +36,7 @@ export const publishing: Record<string, Script> = {
   "the user-id must be the login": (a) => a.queue("q").send("q", 1, { userId: "other" }).sync().look("q"),
   "an expiration must be a number": (a) => {
     a.queue("q");
-    for (const expiration of ["soon", "", "-1", "1.5", "10 ", "315360000001", "+60000"])
+    for (const expiration of ["soon", "", "-1", "1.5", "10 ", "315360000001", "60000"])
       a.send("q", 1, { expiration }).sync();
     a.drain("q");
   },

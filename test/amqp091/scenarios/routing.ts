@@ -117,7 +117,7 @@ export const routing: Record<string, Script> = {
       .exchange("y", "direct");
     chain(a, "x", "y", "k").bind("rest", "amq.fanout").publish("x", "k", mandatory).drain("rest");
   },
-  "the default exchange can be the alternate": (a) => {
+  "an empty name is no alternate": (a) => {
     a.queue("q")
       .exchange("x", "direct", { arguments: { "alternate-exchange": "" } })
       .publish("x", "q", mandatory)

@@ -1,0 +1,34 @@
+import { Amqp091Server } from "../amqp091/server.js";
+import { MIN_FRAME_BYTES } from "../amqp091/wire/frames.js";
+import { BROKER_PRODUCT } from "../client/dialects/linkwire.js";
+import { MAX_MESSAGE_BYTES } from "../client/links.js";
+import type { Runtime } from "../client/runtime.js";
+import { HANDSHAKE_TIMEOUT_MS, IDLE_TIMEOUT_MS, MAX_FRAME_BYTES } from "../client/wire-options.js";
+import type { Hosts } from "../nodes/host/hosts.js";
+import { MAX_LINKS_PER_CONNECTION } from "../peer/clients.js";
+import type { Connections } from "./access/connections.js";
+import type { BrokerOptions } from "./configuration/options.js";
+import type { ProtocolServer } from "./protocols.js";
+
+/** RabbitMQ's. It refuses a client that asks for more, so no working application does. */
+const MAX_CHANNELS = 2047;
+/** The most that connection.tune can say of channels or of seconds. */
+const MAX_SHORT = 0xffff;
+
+/** The 0-9-1 bridge, with the broker's limits in that protocol's terms. */
+export function createAmqp091Server(
+  { scheduler, logger }: Runtime,
+  hosts: Hosts,
+  gate: Connections,
+  { limits: given = {}, properties }: BrokerOptions,
+): ProtocolServer {
+  const limits = {
+    maxFrameBytes: Math.max(given.maxFrameBytes ?? MAX_FRAME_BYTES, MIN_FRAME_BYTES),
+    maxMessageBytes: given.maxMessageBytes ?? MAX_MESSAGE_BYTES,
+    maxChannels: Math.min(given.maxSessions ?? MAX_CHANNELS, MAX_SHORT),
+    maxConsumers: given.maxLinksPerConnection ?? MAX_LINKS_PER_CONNECTION,
+    handshakeTimeoutMs: given.handshakeTimeoutMs ?? HANDSHAKE_TIMEOUT_MS,
+    heartbeatSeconds: Math.min(Math.ceil((given.idleTimeoutMs ?? IDLE_TIMEOUT_MS) / 1000), MAX_SHORT),
+  };
+  return new Amqp091Server({ scheduler, logger, hosts, gate, limits, properties: { product: BROKER_PRODUCT, ...properties } });
+}
