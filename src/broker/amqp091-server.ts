@@ -30,5 +30,12 @@ export function createAmqp091Server(
     handshakeTimeoutMs: given.handshakeTimeoutMs ?? HANDSHAKE_TIMEOUT_MS,
     heartbeatSeconds: Math.min(Math.ceil((given.idleTimeoutMs ?? IDLE_TIMEOUT_MS) / 1000), MAX_SHORT),
   };
-  return new Amqp091Server({ scheduler, logger, hosts, gate, limits, properties: { product: BROKER_PRODUCT, ...properties } });
+  return new Amqp091Server({
+    scheduler,
+    logger,
+    hosts,
+    gate,
+    limits,
+    properties: { product: BROKER_PRODUCT, ...properties },
+  });
 }

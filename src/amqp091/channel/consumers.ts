@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { Typed } from "../../codec/typed.js";
+import { type Typed, isExact } from "../../codec/typed.js";
 import { Link } from "../../link/link.js";
 import type { Handout } from "../../nodes/queue/handout.js";
 import type { Queue } from "../../nodes/queue/queue.js";
@@ -17,7 +17,7 @@ function token(): string {
 
 function priorityIn({ "x-priority": priority }: Fields<"basic.consume">["arguments"]): number {
   if (priority === undefined) return 0;
-  if (priority instanceof Typed && /^u?(byte|short|int|long)$/.test(priority.type)) return Number(priority.value);
+  if (isExact(priority) && /^u?(byte|short|int|long)$/.test(priority.type)) return Number((priority as Typed).value);
   throw new Exception("PRECONDITION_FAILED", "the consumer argument x-priority must be an integer");
 }
 

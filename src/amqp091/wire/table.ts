@@ -180,8 +180,7 @@ function writeValue(writer: Writer, value: unknown): void {
   if (typeof value === "string") writeLongString(begin(writer, "S"), Buffer.from(value));
   else if (typeof value === "boolean") begin(writer, "t").u8(Number(value));
   else if (typeof value === "bigint") writeExact(writer, long(value));
-  else if (typeof value === "number")
-    writeExact(writer, new Typed((value | 0) === value ? "int" : "double", value));
+  else if (typeof value === "number") writeExact(writer, new Typed((value | 0) === value ? "int" : "double", value));
   else if (isExact(value)) writeExact(writer, value);
   else if (isBytes(value)) writeLongString(begin(writer, "x"), value);
   else if (isDate(value)) writeExact(writer, timestamp(value));

@@ -76,8 +76,15 @@ export const topology: Record<string, Script> = {
     b.consume("q").closeChannel().look("q");
     a.call("BasicCancel", { consumerTag: "q" }).await("q");
   },
-  "an unused queue expires": (a) => a.queue("q", { "x-expires": 50 }).pause(400).look("q"),
-  "a consumer keeps a queue from expiring": (a) => a.queue("q", { "x-expires": 400 }).consume("q").pause(500).look("q"),
+  "an unused queue expires": (a) => a.queue("q", { "x-expires": 5 }).pause(50).await("q").look("q"),
+  "a consumer keeps a queue from expiring": (a) =>
+    a
+      .cast("QueueDeclare", { queue: "q", autoDelete: true, nowait: true, arguments: { "x-expires": 400 } })
+      .consume("q")
+      .pause(500)
+      .look("q")
+      .closeChannel()
+      .await("q"),
   "deleting a queue counts its messages": (a) =>
     a.queue("q").send("q", 3).get("q").look("q").call("QueueDelete", { queue: "q" }).ack(1).look("q"),
   "deleting what is missing succeeds": (a) =>
