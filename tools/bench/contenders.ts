@@ -49,6 +49,7 @@ export const CONTENDERS = {
   linkwire: async () => inNode("linkwire", "Linkwire", versionIn(join(ROOT, "package.json"))),
   rhea: async () => inNode("rhea", "rhea", versionIn(createRequire(import.meta.url).resolve("rhea/package.json"))),
   proton: protonC,
+  amqplib: async () => inNode("amqplib", "amqplib", versionIn(join(ROOT, "node_modules/amqplib/package.json"))),
   raw: async () => inNode("raw", "raw socket", `(Node ${process.versions.node})`),
 } satisfies Record<string, () => Promise<Contender>>;
 

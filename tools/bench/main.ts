@@ -1,7 +1,9 @@
 // `npm run bench`: Linkwire beside its peers, in interleaved rounds. Tables go to standard output.
 import { resolve } from "node:path";
 import { Command, InvalidArgumentError, Option } from "commander";
+import type { Broker } from "../peers/broker.js";
 import { MissingToolchain } from "../peers/toolchain.js";
+import { BROKERS, type BrokerId } from "./brokers.js";
 import { CONTENDERS, type Contender } from "./contenders.js";
 import { ROWS, type Row } from "./rows.js";
 import { describeMachine, formatRow, type Series } from "./table.js";
@@ -18,6 +20,7 @@ function someOf(flags: string, description: string, table: object): Option {
 const options = new Command("npm run bench --")
   .addOption(someOf("--rows <names...>", "what to measure", ROWS))
   .addOption(someOf("--contenders <names...>", "whom to measure", CONTENDERS))
+  .addOption(someOf("--brokers <names...>", "which brokers to measure", BROKERS))
   .option("--rounds <n>", "runs of each contender", positive, 5)
   .option(
     "--duration-ms <n>",
@@ -27,7 +30,14 @@ const options = new Command("npm run bench --")
   )
   .option("--cpu-prof <folder>", "write CPU profiles of the Linkwire processes there, which slows them")
   .parse()
-  .opts<{ rows: string[]; contenders: string[]; rounds: number; durationMs: number; cpuProf?: string }>();
+  .opts<{
+    rows: string[];
+    contenders: string[];
+    brokers: string[];
+    rounds: number;
+    durationMs: number;
+    cpuProf?: string;
+  }>();
 
 /** Says what is left out when this machine lacks a tool for it. Any other failure ends the benchmark. */
 function leaveOut(what: string, error: unknown): void {
@@ -35,21 +45,30 @@ function leaveOut(what: string, error: unknown): void {
   console.log(`\nNot measured: ${what} ${error.message}`);
 }
 
+/** They run from the first row that needs them to the end, so that later rounds find their compilers warm. */
+const brokers = new Map<BrokerId, Broker>();
+
 async function measureRow(id: string, row: Row, contenders: ReadonlyMap<string, Contender>): Promise<void> {
+  for (const { broker } of row.entries) {
+    if (broker && options.brokers.includes(broker) && !brokers.has(broker))
+      brokers.set(broker, await BROKERS[broker]());
+  }
   const entries = row.entries.flatMap((entry) => {
     const contender = contenders.get(entry.contender);
-    if (!contender) return [];
-    const label = `${contender.name} ${entry.variant ?? contender.version}`;
-    return [{ entry, contender, series: { label, samples: [] as Series["samples"] } }];
+    const broker = entry.broker && brokers.get(entry.broker);
+    if (!contender || (entry.broker && !broker)) return [];
+    const { name, version } = broker ?? contender;
+    const label = entry.variant ? `${name}, ${entry.variant}` : `${name} ${version}`;
+    return [{ entry, contender, broker, series: { label, samples: [] as Series["samples"] } }];
   });
   if (entries.length === 0) return;
 
   for (let round = 1; round <= options.rounds; round++) {
     // Taking turns to go first cancels a steady drift.
-    for (const { entry, contender, series } of round % 2 === 1 ? entries : entries.toReversed()) {
+    for (const { entry, contender, broker, series } of round % 2 === 1 ? entries : entries.toReversed()) {
       const name = [id, entry.variant, round].filter(Boolean).join("-");
       const profilePrefix = options.cpuProf && resolve(options.cpuProf, name);
-      series.samples.push(await entry.measure({ contender, durationMs: options.durationMs, profilePrefix }));
+      series.samples.push(await entry.measure({ contender, broker, durationMs: options.durationMs, profilePrefix }));
     }
   }
   console.log(
@@ -74,3 +93,4 @@ for (const [id, prepare] of Object.entries(CONTENDERS)) {
   );
 }
 for (const id of options.rows) await measureRow(id, ROWS[id]!, contenders).catch((error) => leaveOut(id, error));
+await Promise.all([...brokers.values()].map((broker) => broker.stop()));

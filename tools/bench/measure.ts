@@ -1,4 +1,5 @@
 // One run of one contender.
+import type { Broker } from "../peers/broker.js";
 import { Child, run, type Command } from "../peers/child.js";
 import { requireTools } from "../peers/toolchain.js";
 import type { Contender } from "./contenders.js";
@@ -6,11 +7,13 @@ import type { Workload } from "./workers/job.js";
 import type { Reading } from "./workers/meter.js";
 
 /** Messages a second, then microseconds. */
-export type Metric = "rate" | "senderCpu" | "receiverCpu" | "p50" | "p99";
+export type Metric = "rate" | "senderCpu" | "receiverCpu" | "brokerCpu" | "clientCpu" | "p50" | "p99";
 export type Sample = Partial<Record<Metric, number>>;
 
 export interface Run {
   readonly contender: Contender;
+  /** What the contender is a client of, if anything. */
+  readonly broker?: Broker | undefined;
   readonly durationMs: number;
   /** How the paths of this run's CPU profiles begin, if any are wanted. */
   readonly profilePrefix?: string | undefined;
@@ -18,7 +21,7 @@ export interface Run {
 
 const GRACE_MS = 20_000;
 
-async function readingOf(child: Child, durationMs: number): Promise<Reading> {
+export async function readingOf(child: Child, durationMs: number): Promise<Reading> {
   return JSON.parse(await child.line(/^\{/, { timeoutMs: durationMs + GRACE_MS })) as Reading;
 }
 

@@ -1,11 +1,14 @@
 // What the benchmark compares. A new row needs only an entry here, and a way to take one sample.
 import { createAuthority } from "../../test/support/certificates.js";
+import { type BrokerId, measureBroker } from "./brokers.js";
 import type { ContenderId } from "./contenders.js";
 import { measureCodec, measureLink, type Metric, type Run, type Sample } from "./measure.js";
-import { HOST, type Workload } from "./workers/job.js";
+import { type BrokerWorkload, HOST, type Workload } from "./workers/job.js";
 
 export interface Entry {
   readonly contender: ContenderId;
+  /** What the contender is a client of, if anything. The entry is then named for that. */
+  readonly broker?: BrokerId;
   /** Tells two entries of one contender apart. */
   readonly variant?: string;
   measure(run: Run): Promise<Sample>;
@@ -13,8 +16,10 @@ export interface Entry {
 
 export interface Row {
   readonly title: string;
-  /** The columns. Ratios are of the first. */
+  /** The columns. */
   readonly metrics: readonly [Metric, ...Metric[]];
+  /** Those to give ratios of: the first by default. */
+  readonly ratios?: readonly Metric[];
   /** The first is compared with each of the others. */
   readonly entries: readonly Entry[];
 }
@@ -27,6 +32,26 @@ const tls = { ca: authority.ca, ...(await authority.issue({ commonName: "localho
 
 function each(contenders: readonly ContenderId[], measure: Entry["measure"]): Entry[] {
   return contenders.map((contender) => ({ contender, measure }));
+}
+
+const TRANSIENT: BrokerWorkload = { ...SMALL, durable: false };
+const DURABLE: BrokerWorkload = { ...SMALL, durable: true };
+const TEN_CLIENTS: BrokerWorkload = { ...DURABLE, clients: 10, inFlight: 100 };
+const TRANSACTIONS: BrokerWorkload = { ...TEN_CLIENTS, transactions: true };
+const BROKERED = { metrics: ["rate", "brokerCpu", "clientCpu"], ratios: ["rate", "brokerCpu"] } as const;
+
+function through(
+  brokers: readonly BrokerId[],
+  contender: ContenderId,
+  workload: BrokerWorkload,
+  variant?: string,
+): Entry[] {
+  return brokers.map((broker) => ({
+    contender,
+    broker,
+    ...(variant && { variant }),
+    measure: (run) => measureBroker(run, workload),
+  }));
 }
 
 export const ROWS: Readonly<Record<string, Row>> = {
@@ -73,5 +98,34 @@ export const ROWS: Readonly<Record<string, Row>> = {
     title: "100 B, decoded and read",
     metrics: ["rate"],
     entries: each(["linkwire", "rhea"], (run) => measureCodec(run, "decode", SMALL)),
+  },
+  transient: {
+    title: "100 B, transient, through a queue",
+    ...BROKERED,
+    entries: through(["linkwire", "rabbitmq", "artemis"], "linkwire", TRANSIENT),
+  },
+  durable: {
+    title: "100 B, durable, through a queue",
+    ...BROKERED,
+    entries: through(["linkwire", "rabbitmq", "artemis"], "linkwire", DURABLE),
+  },
+  "amqplib-transient": {
+    title: "100 B, transient, with amqplib",
+    ...BROKERED,
+    entries: through(["linkwire", "rabbitmq"], "amqplib", TRANSIENT),
+  },
+  "amqplib-durable": {
+    title: "100 B, durable, with amqplib",
+    ...BROKERED,
+    entries: through(["linkwire", "rabbitmq"], "amqplib", DURABLE),
+  },
+  transactions: {
+    title: "100 B, durable, 10 clients",
+    ...BROKERED,
+    entries: [
+      ...through(["linkwire"], "linkwire", TRANSACTIONS, "transactions of 100"),
+      ...through(["linkwire"], "linkwire", TEN_CLIENTS, "no transactions"),
+      ...through(["artemis"], "linkwire", TRANSACTIONS, "transactions of 100"),
+    ],
   },
 };

@@ -12,6 +12,8 @@ const COLUMNS: Record<Metric, { readonly heading: string; readonly digits: numbe
   rate: { heading: "msg/s", digits: 0 },
   senderCpu: { heading: "sender CPU µs/msg", digits: 2 },
   receiverCpu: { heading: "receiver CPU µs/msg", digits: 2 },
+  brokerCpu: { heading: "broker CPU µs/msg", digits: 2 },
+  clientCpu: { heading: "client CPU µs/msg", digits: 2 },
   p50: { heading: "p50 µs", digits: 1 },
   p99: { heading: "p99 µs", digits: 1 },
 };
@@ -46,13 +48,16 @@ function formatRatio(first: Series, other: Series, metric: Metric): string {
   return `${middle}× (${low} to ${high})`;
 }
 
-export function formatRow({ title, metrics }: Row, all: readonly Series[]): string {
+export function formatRow({ title, metrics, ratios = [metrics[0]] }: Row, all: readonly Series[]): string {
   const first = all[0]!;
   const cellsOf = (series: Series): string[] => [
     series.label,
     ...metrics.map((metric) => formatNumber(median(series.samples.map((s) => s[metric]!)), COLUMNS[metric].digits)),
-    series === first ? "" : formatRatio(first, series, metrics[0]),
+    ...ratios.map((metric) => (series === first ? "" : formatRatio(first, series, metric))),
   ];
-  const ratio = `first ÷ this, ${metrics[0]}`;
-  return formatTable([[title, ...metrics.map((metric) => COLUMNS[metric].heading), ratio], ...all.map(cellsOf)]);
+  const headings = [
+    ...metrics.map((metric) => COLUMNS[metric].heading),
+    ...ratios.map((metric) => `first ÷ this, ${metric}`),
+  ];
+  return formatTable([[title, ...headings], ...all.map(cellsOf)]);
 }

@@ -9,6 +9,22 @@ export interface Workload {
   readonly tls?: { readonly ca: string; readonly cert: string; readonly key: string };
 }
 
+export interface BrokerWorkload extends Workload {
+  readonly durable: boolean;
+  /** Pairs of a sender and a receiver, each with a connection of its own, and each pair with a queue. 1 by default. */
+  readonly clients?: number;
+  /** Each `inFlight` messages are sent in a transaction. */
+  readonly transactions?: true;
+}
+
+export interface Route {
+  readonly url: string;
+  readonly queue: string;
+}
+
+/** Sends through a broker until the process ends, and counts each message that comes back. */
+export type Relay = (workload: BrokerWorkload, route: Route, meter: Meter) => Promise<void>;
+
 /** One library's two ends of a link. Both count each message on the meter, and carry on until the process ends. */
 export interface Endpoints {
   /** Listens on a free port, and resolves with it. */
@@ -26,6 +42,8 @@ export interface Codec {
 export const HOST = "127.0.0.1";
 export const ADDRESS = "bench";
 export const CREDIT = 1_000;
+/** Senders wait while this many are in the broker, so that its cost per message is that of sending and receiving. */
+export const MAX_BACKLOG = 5_000;
 
 export function createBody(bytes: number): Buffer {
   return Buffer.alloc(bytes, "abcdefghijklmnopqrstuvwxyz");

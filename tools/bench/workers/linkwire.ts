@@ -1,7 +1,7 @@
-import { connect, listen, type Receiver, type Sender } from "linkwire";
+import { type AmqpError, connect, listen, type Receiver, type Sender } from "linkwire";
 import { decodeMessage, encodeMessage } from "linkwire/codec";
-import { ADDRESS, check, createBody, CREDIT, HOST, idOf, propertiesOf } from "./job.js";
-import type { Codec, Endpoints, Workload } from "./job.js";
+import { ADDRESS, check, createBody, CREDIT, HOST, idOf, MAX_BACKLOG, propertiesOf } from "./job.js";
+import type { BrokerWorkload, Codec, Endpoints, Relay, Route, Workload } from "./job.js";
 import type { Meter } from "./meter.js";
 
 export function messageOf(
@@ -54,6 +54,48 @@ export const endpoints: Endpoints = {
   async send(workload, port, meter) {
     keepSending(await openSender(workload, port), createBody(workload.bodyBytes), workload.inFlight, meter);
   },
+};
+
+async function relayOne(workload: BrokerWorkload, { url, queue }: Route, meter: Meter): Promise<void> {
+  const { bodyBytes, inFlight, durable, clients = 1, transactions } = workload;
+  const body = createBody(bodyBytes);
+  const [from, to] = [await connect(url), await connect(url)];
+  // A broker that cannot be asked to declare a queue makes it on first use.
+  await to.declareQueue(queue).catch((error: AmqpError) => error.code === "unsupported" || Promise.reject(error));
+  const receiver = await to.openReceiver({ queue }, { credit: CREDIT });
+  const sender = await from.openSender({ queue });
+  const next = (): object => {
+    const n = sent++;
+    return { durable, messageId: idOf(n), applicationProperties: propertiesOf(n), body };
+  };
+  let [sent, unanswered, received] = [0, 0, 0];
+  const answered = (): void => {
+    unanswered--;
+    fill();
+  };
+  const commitOne = (): Promise<unknown> =>
+    from.transaction((transaction) =>
+      Promise.all(Array.from({ length: inFlight }, () => sender.send(next(), { transaction }))),
+    );
+  const fill = (): void => {
+    for (; unanswered < (transactions ? 1 : inFlight) && sent - received < MAX_BACKLOG / clients; unanswered++) {
+      void (transactions ? commitOne() : sender.send(next())).then(answered);
+    }
+  };
+  fill();
+  for await (const delivery of receiver) {
+    const { message } = delivery;
+    check(received++, body, message.messageId, message.applicationProperties, message.body);
+    void delivery.accept();
+    meter.count();
+    fill();
+  }
+}
+
+export const relay: Relay = async (workload, { url, queue }, meter) => {
+  const start = (_: unknown, client: number): Promise<void> =>
+    relayOne(workload, { url, queue: `${queue}-${client}` }, meter);
+  await Promise.all(Array.from({ length: workload.clients ?? 1 }, start));
 };
 
 export const codec: Codec = {

@@ -1,13 +1,22 @@
 // One benchmark process in Node. Its argument is a task, as JSON.
-import { createBody, type Codec, type Endpoints, type Workload } from "./job.js";
+import {
+  createBody,
+  type BrokerWorkload,
+  type Codec,
+  type Endpoints,
+  type Relay,
+  type Route,
+  type Workload,
+} from "./job.js";
 import { Meter } from "./meter.js";
 
 export interface Task {
-  readonly library: "linkwire" | "rhea" | "raw";
-  readonly role: "receive" | "send" | "encode" | "decode";
+  readonly library: "linkwire" | "rhea" | "raw" | "amqplib";
+  readonly role: "receive" | "send" | "relay" | "encode" | "decode";
   readonly workload: Workload;
   readonly durationMs: number;
   readonly port?: number;
+  readonly route?: Route;
 }
 
 /** Enough that no cache of the last message helps. */
@@ -27,8 +36,12 @@ function encodeUntilDone(codec: Codec, body: Buffer, meter: Meter): void {
   codec.decode(Buffer.from(last), meter.messages - 1, body);
 }
 
-const { library, role, workload, durationMs, port } = JSON.parse(process.argv[2]!) as Task;
-const { endpoints, codec } = (await import(`./${library}.js`)) as { endpoints: Endpoints; codec: Codec };
+const { library, role, workload, durationMs, port, route } = JSON.parse(process.argv[2]!) as Task;
+const { endpoints, codec, relay } = (await import(`./${library}.js`)) as {
+  endpoints: Endpoints;
+  codec: Codec;
+  relay: Relay;
+};
 const meter = new Meter(durationMs, role === "send" && workload.inFlight === 1);
 
 // Dying of the signal would skip writing the CPU profile.
@@ -36,5 +49,6 @@ process.on("SIGTERM", () => process.exit());
 
 if (role === "receive") console.log(await endpoints.receive(workload, meter));
 else if (role === "send") await endpoints.send(workload, port!, meter);
+else if (role === "relay") await relay(workload as BrokerWorkload, route!, meter);
 else if (role === "encode") encodeUntilDone(codec, createBody(workload.bodyBytes), meter);
 else decodeUntilDone(codec, createBody(workload.bodyBytes), meter);

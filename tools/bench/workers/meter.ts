@@ -18,7 +18,7 @@ function cpuSeconds(): number {
   return (user + system) / 1e6;
 }
 
-/** Counts messages. `durationMs` after the first, it prints one {@link Reading} as a line of JSON. */
+/** Counts messages. It says when the warm-up is over, and `durationMs` after the first prints a {@link Reading} as JSON. */
 export class Meter {
   messages = 0;
   readonly #durationMs: number;
@@ -50,6 +50,7 @@ export class Meter {
     } else if (this.#phase === "warming" && now - this.#firstAt >= this.#durationMs * WARM_UP_SHARE) {
       this.#start = { at: now, messages: this.messages, cpuSeconds: cpuSeconds() };
       this.#phase = "measuring";
+      console.log("measuring");
     } else if (this.#phase === "measuring") {
       if (this.#timesEach) this.#roundTrips.push((now - this.#previousAt) * 1000);
       if (now - this.#firstAt >= this.#durationMs) this.#report(now);
