@@ -35,6 +35,9 @@ export function readSmallRecord(reader: Reader): Record<string, unknown> | undef
       at = valueAt + 2 + bytes[valueAt + 1]!;
       if (at > end) break;
       value = textAt(bytes, valueAt + 2, at - valueAt - 2);
+    } else if (code === 0x71 && valueAt + 5 <= end) {
+      at = valueAt + 5;
+      value = (bytes[at - 4]! << 24) | (bytes[at - 3]! << 16) | (bytes[at - 2]! << 8) | bytes[at - 1]!;
     } else {
       reader.position = valueAt;
       value = readPlain(reader, 1);

@@ -7,6 +7,10 @@ const FREE_ELEMENTS = 1024;
 /** Beyond this, a value that fits the limit on messages could still exhaust the heap, which no program can catch. */
 const MAX_ELEMENTS = 10_000_000;
 const scratch = new DataView(new ArrayBuffer(8));
+/** Up to this size, keeping one buffer alive until the next frame does no harm. */
+const REMEMBERED_BYTES = 64 * 1024;
+/** The last result of {@link Reader.rest}, which the next reader is usually given, and its buffer. */
+const lastRest: { view: Uint8Array; buffer: ArrayBufferLike } = { view: NO_BYTES, buffer: NO_BYTES.buffer };
 
 /** A cursor over encoded bytes. Every read is checked against {@link end}. */
 export class Reader {
@@ -99,7 +103,18 @@ export class Reader {
   /** A view of the next bytes. It is a plain Uint8Array even if the input is a Buffer. */
   view(count: number): Uint8Array {
     const at = this.advance(count);
-    return new Uint8Array((this.buffer ??= this.bytes.buffer), this.bytes.byteOffset + at, count);
+    const { bytes } = this;
+    this.buffer ??= bytes === lastRest.view ? lastRest.buffer : bytes.buffer;
+    return new Uint8Array(this.buffer, bytes.byteOffset + at, count);
+  }
+
+  /** A view of everything that is left, such as the payload of a frame. */
+  rest(): Uint8Array {
+    const view = this.view(this.end - this.position);
+    if (this.bytes.length > REMEMBERED_BYTES) return view;
+    lastRest.view = view;
+    if (lastRest.buffer !== this.buffer) lastRest.buffer = this.buffer!;
+    return view;
   }
 
   /** Reads the size and count that follow a compound or array code, and narrows {@link end} until {@link leave}. */
@@ -122,8 +137,7 @@ export class Reader {
 
   /** Steps over `unread` last items, checks that the size was true, and restores the end saved before entering. */
   leave(outerEnd: number, unread = 0): void {
-    if (unread > 0) this.skip(unread);
-    if (this.position !== this.end) throw malformed(`${this.end - this.position} bytes follow the last item`);
+    if (unread > 0 || this.position !== this.end) this.skipToEnd(unread);
     this.end = outerEnd;
   }
 
@@ -154,6 +168,11 @@ export class Reader {
     if (code !== 0x45) throw wrongType(name, "list", code);
     this.end = this.position;
     return 0;
+  }
+
+  private skipToEnd(unread: number): void {
+    this.skip(unread);
+    if (this.position !== this.end) throw malformed(`${this.end - this.position} bytes follow the last item`);
   }
 
   private eightBytes(): DataView {

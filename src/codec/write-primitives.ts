@@ -163,6 +163,13 @@ export function beginCompound(writer: Writer): number {
   return writer.length - 3;
 }
 
+/** {@link writeDescriptor} and {@link beginCompound} in one step. */
+export function beginComposite(writer: Writer, code: number): number {
+  const at = writer.claim(6);
+  writer.words.setInt32(at, 0x00530000 | (code << 8));
+  return writer.length - 3;
+}
+
 /** Fills in the header, given the narrow format code. Most values are small, so it is the large ones that move. */
 export function endCompound(writer: Writer, mark: number, code: number, count: number): void {
   const size = writer.length - mark - 2;

@@ -15,7 +15,7 @@ export class DeliveryTable<T extends Numbered> {
 
   get(id: number): T | undefined {
     const entry = this.#ring[id & (this.#ring.length - 1)];
-    return entry?.id === id ? entry : this.#stragglers?.get(id);
+    return entry !== undefined && entry.id === id ? entry : this.#stragglers?.get(id);
   }
 
   add(entry: T): void {

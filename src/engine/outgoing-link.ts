@@ -50,6 +50,7 @@ export class OutgoingLink extends WireLink implements ReceivingEnd, Transmission
     const transmission = this.#transmissions.add(delivery);
     if (delivery.chunks === undefined && this.#credit.left > 0 && this.hasRoom()) {
       this.#sendFirstFrame(this.attachment!, transmission);
+      if (this.#transmissions.current === undefined && !this.#credit.drainDue) return;
     } else {
       this.#transmissions.backlog.push(transmission);
     }

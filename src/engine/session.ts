@@ -141,11 +141,11 @@ export class Session {
     this.observer?.onEnded(this.#ending!);
   }
 
-  onFrame(frame: Transfer | Disposition | Flow | Attach | Detach, rest: Reader): void {
+  onFrame(frame: Transfer | Disposition | Flow | Attach | Detach, reader: Reader): void {
     if (this.#ending !== undefined) return;
     switch (frame.kind) {
       case "transfer":
-        return this.#onTransfer(frame, rest.view(rest.end - rest.position));
+        return this.#onTransfer(frame, reader.rest());
       case "disposition":
         return this.#onDisposition(frame);
       case "flow":

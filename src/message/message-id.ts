@@ -1,5 +1,6 @@
 import { malformed, wrongValue } from "../codec/faults.js";
 import { isBytes } from "../codec/native.js";
+import { textAt } from "../codec/read-text.js";
 import { readPlain } from "../codec/read-value.js";
 import type { Reader } from "../codec/reader.js";
 import { type Typed, type Uuid, isExact } from "../codec/typed.js";
@@ -15,6 +16,14 @@ export type MessageId = string | bigint | Uuid | Uint8Array;
 export type MessageIdInit = MessageId | number | Typed<"ulong">;
 
 export function readMessageId(reader: Reader, name: string): MessageId | undefined {
+  const { bytes, position, end } = reader;
+  const size = position + 1 < end && bytes[position] === 0xa1 ? bytes[position + 1]! : -1;
+  if (size < 0 || position + 2 + size > end) return readAnyId(reader, name);
+  reader.position = position + 2 + size;
+  return textAt(bytes, position + 2, size);
+}
+
+function readAnyId(reader: Reader, name: string): MessageId | undefined {
   const id = readPlain(reader);
   if (typeof id === "string") return id;
   if (id === null) return undefined;

@@ -28,7 +28,6 @@ const lastFields = [...FIELDS];
 const MAP_DESCRIPTORS = {
   deliveryAnnotations: DELIVERY_ANNOTATIONS,
   messageAnnotations: MESSAGE_ANNOTATIONS,
-  applicationProperties: APPLICATION_PROPERTIES,
   footer: FOOTER,
 };
 
@@ -64,7 +63,7 @@ export function writeMapSection(writer: Writer, section: MapSection, entries: un
 function writeMap(writer: Writer, section: MapSection, entries: unknown): void {
   const keyType = section === "applicationProperties" ? "string" : "symbol";
   const writeItem = keyType === "string" ? writeSimpleValue : writeValue;
-  writeDescriptor(writer, MAP_DESCRIPTORS[section]);
+  writeDescriptor(writer, section === "applicationProperties" ? APPLICATION_PROPERTIES : MAP_DESCRIPTORS[section]);
   try {
     if (isRecord(entries)) writeRecord(writer, entries, keyType, writeItem, 1);
     else if (isMap(entries)) writeEntries(writer, entries, withKeyType(entries, keyType), writeItem, 1);
@@ -104,8 +103,16 @@ export function impliedContentType(body: unknown): string | undefined {
 }
 
 function writeData(writer: Writer, bytes: Uint8Array): void {
-  writeDescriptor(writer, DATA);
-  writeBinary(writer, bytes);
+  const { length } = bytes;
+  if (length > 0xff) {
+    writeDescriptor(writer, DATA);
+    return writeBinary(writer, bytes);
+  }
+  // The descriptor, the format code and the size, and then the content.
+  const at = writer.claim(5 + length);
+  writer.words.setInt32(at, 0x005375a0);
+  writer.words.setUint8(at + 4, length);
+  writer.bytes.set(bytes, at + 5);
 }
 
 /** A message must have a body section, so no body travels as a null. */

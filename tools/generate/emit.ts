@@ -115,8 +115,7 @@ function emitWriter(composite: Composite): string[] {
     ...fields.map((field) => `  const ${field.name} = init.${field.name}${field.mandatory ? "" : otherwise(field)};`),
     `  const count: number = ${count};`,
     ...(least > 0 ? [] : [`  if (count === 0) return${composite.shape === "section" ? "" : ` ${empty}`};`]),
-    `  writeDescriptor(writer, ${hex(composite.code)});`,
-    "  const mark = beginCompound(writer);",
+    `  const mark = beginComposite(writer, ${hex(composite.code)});`,
     ...fields.map((field, index) => {
       const write = field.code.write(field.name, field.label);
       if (field.mandatory) return `  ${write};`;
@@ -174,7 +173,7 @@ export function emitModule(module: Module): string {
     ...(body.includes("readRecord(") ? ['import { readRecord } from "../codec/read-value.js";'] : []),
     'import type { Reader } from "../codec/reader.js";',
     'import * as write from "../codec/write-fields.js";',
-    'import { beginCompound, endCompound, writeDescriptor } from "../codec/write-primitives.js";',
+    'import { beginComposite, endCompound } from "../codec/write-primitives.js";',
     'import type { Writer } from "../codec/writer.js";',
     ...module.imports,
     "",
