@@ -34,8 +34,8 @@ export class DirectNode extends Dispatcher implements InletOwner {
   }
 
   onDelivery(inlet: Inlet, delivery: Delivery): void {
-    const wasFull = this.#full;
-    if (!this.offer(delivery, inlet) && this.#full && !wasFull) this.#takeCreditBack();
+    const wasFull = this.#isFull();
+    if (!this.offer(delivery, inlet) && this.#isFull() && !wasFull) this.#takeCreditBack();
     this.#feed(inlet);
   }
 
@@ -77,20 +77,21 @@ export class DirectNode extends Dispatcher implements InletOwner {
     this.#onPortClosed(outlet);
   }
 
-  get #full(): boolean {
+  /** Not a private getter, which costs more for each message. */
+  #isFull(): boolean {
     return this.waitingBytes >= this.#maxWaitingBytes;
   }
 
   /** Gives a sender its share of the receivers' credit: at least one, while any receiver has some. */
   #feed(inlet: Inlet, eagerly = false): void {
     const { link } = inlet;
-    const share = this.#full ? 0 : Math.ceil(Math.min(this.demand, MAX_WINDOW) / this.inlets.size);
+    const share = this.#isFull() ? 0 : Math.ceil(Math.min(this.demand, MAX_WINDOW) / this.inlets.size);
     // What no filter has taken must not keep back the messages that one would take.
     const waiting = this.filtering ? 0 : inlet.waiting;
     const wanted = share - waiting;
     if (wanted > link.credit && (eagerly || link.credit * 2 < wanted)) return link.grant(wanted);
     // One with messages waiting is fed as they leave.
-    const satisfied = eagerly && (link.credit > 0 || (waiting > 0 && !this.#full));
+    const satisfied = eagerly && (link.credit > 0 || (waiting > 0 && !this.#isFull()));
     if (inlet.hungry || satisfied || !link.open) return;
     inlet.hungry = true;
     this.#hungry.push(inlet);

@@ -137,11 +137,10 @@ export abstract class Dispatcher implements OutletOwner, Task {
 
   /** Returns false if the delivery has to wait. */
   protected offer(delivery: Delivery, inlet: Inlet | undefined): boolean {
-    const message = this.filtering ? filterableOf(delivery) : undefined;
-    const outlet = this.filtering ? this.#takerOf(message) : this.#waitingCount === 0 ? this.#nextReady() : undefined;
-    if (outlet !== undefined) this.#send(outlet, delivery);
-    else this.#keep(delivery, inlet, message, "push");
-    return outlet !== undefined;
+    const outlet = this.filtering || this.#waitingCount > 0 ? undefined : this.#nextReady();
+    if (outlet === undefined) return this.#filterOrKeep(delivery, inlet);
+    this.#send(outlet, delivery);
+    return true;
   }
 
   /** They go ahead of everything that waits. */
@@ -157,6 +156,14 @@ export abstract class Dispatcher implements OutletOwner, Task {
     const outlets = [...this.outlets];
     this.outlets.clear();
     for (const { link } of outlets) link.closeSender(closure);
+  }
+
+  #filterOrKeep(delivery: Delivery, inlet: Inlet | undefined): boolean {
+    const message = this.filtering ? filterableOf(delivery) : undefined;
+    const outlet = this.filtering ? this.#takerOf(message) : undefined;
+    if (outlet !== undefined) this.#send(outlet, delivery);
+    else this.#keep(delivery, inlet, message, "push");
+    return outlet !== undefined;
   }
 
   #keep(delivery: Delivery, inlet: Inlet | undefined, message: Filterable | undefined, end: "push" | "unshift"): void {
@@ -250,7 +257,8 @@ export abstract class Dispatcher implements OutletOwner, Task {
   }
 
   #recount(outlet: Outlet): void {
-    const credit = outlet.link.open ? Math.min(outlet.link.credit, MAX_WINDOW) : 0;
+    const { link } = outlet;
+    const credit = link.open ? Math.min(link.credit, MAX_WINDOW) : 0;
     this.demand += credit - outlet.counted;
     outlet.counted = credit;
   }
