@@ -6,6 +6,7 @@ export type {
   BrokerOptions,
   BrokerTlsOptions,
   ExchangeDefinition,
+  ForwardDefinition,
   ListenerOptions,
   Permission,
   QueueDefinition,

@@ -18,6 +18,8 @@ import { Amqp10Server } from "./amqp10-server.js";
 import { configureTopology, configureUsers } from "./configuration/apply.js";
 import type { BrokerOptions } from "./configuration/options.js";
 import { checkBrokerOptions } from "./configuration/schema.js";
+import { configureForwards } from "./forwarding/configure.js";
+import type { Forward } from "./forwarding/forward.js";
 import { Listeners } from "./listeners.js";
 import { LocalCounterpart } from "./local-counterpart.js";
 import { openHosts } from "./open-hosts.js";
@@ -54,10 +56,12 @@ export async function createBroker(options: BrokerOptions = {}): Promise<Broker>
   try {
     const users = await configureUsers(hosts, options);
     await configureTopology(hosts, options);
+    const forwards = await configureForwards(hosts, options);
     await hosts.stored();
     throwIfAborted(options.signal);
-    broker = new BrokerHandle(runtime, hosts, users, options);
+    broker = new BrokerHandle(runtime, hosts, users, forwards, options);
     await broker.listen();
+    for (const forward of forwards) forward.start();
     return broker;
   } catch (error) {
     await (broker ?? hosts).close();
@@ -72,14 +76,16 @@ class BrokerHandle extends LinkHost implements Broker {
   readonly #local: LocalCounterpart;
   readonly #servers: readonly ProtocolServer[];
   readonly #listeners: Listeners;
+  readonly #forwards: readonly Forward[];
   #ended = false;
 
-  constructor(runtime: Runtime, hosts: Hosts, users: Users, options: BrokerOptions) {
+  constructor(runtime: Runtime, hosts: Hosts, users: Users, forwards: readonly Forward[], options: BrokerOptions) {
     const { maxMessageBytes = MAX_MESSAGE_BYTES, maxConnections = MAX_CONNECTIONS } = options.limits ?? {};
     super(runtime, maxMessageBytes);
     this.containerId = options.containerId ?? randomId();
     this.#runtime = runtime;
     this.#hosts = hosts;
+    this.#forwards = forwards;
     this.#local = new LocalCounterpart(runtime, hosts);
 
     const connections = new Connections(hosts, users, maxConnections);
@@ -157,6 +163,7 @@ class BrokerHandle extends LinkHost implements Broker {
     const portsClosed = this.#listeners.close();
     this.#hosts.beginClosing();
     await this.closeLinks(deadline);
+    await Promise.all(this.#forwards.map((forward) => forward.close(deadline)));
     this.#ended = true;
     // Every message that was read is then confirmed, so that its sender does not send it again.
     for (const server of this.#servers) server.stopReading();

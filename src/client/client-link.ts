@@ -14,7 +14,7 @@ import type { Counterpart, Plan } from "./dialects/counterpart.js";
 import { Doubts } from "./dialects/doubts.js";
 import { objectionTo, objectionToSource, redirected, termsOf } from "./link-answers.js";
 import { guaranteeOf } from "./link-options.js";
-import type { Opening } from "./links.js";
+import type { AnyOpening } from "./links.js";
 import { randomId } from "./random-id.js";
 import { SessionSlot } from "./session-slot.js";
 import type { Tenant, Uplink } from "./uplink.js";
@@ -29,7 +29,7 @@ const MAX_REDIRECTS = 5;
 /** Keeps one of a client's links attached, or ends it with a cause. */
 export class ClientLink implements LinkOwner, Tenant {
   readonly #uplink: Uplink;
-  readonly #opening: Opening;
+  readonly #opening: AnyOpening;
   readonly #counterpart: Counterpart | undefined;
   readonly #wire: WireLink;
   readonly #backoff: Backoff | undefined;
@@ -52,7 +52,7 @@ export class ClientLink implements LinkOwner, Tenant {
    * `shared` says that the slot is the connection's own, which a link that streams leaves. Without a `counterpart`,
    * the terms are sent as they are.
    */
-  constructor(uplink: Uplink, slot: SessionSlot, shared: boolean, opening: Opening, counterpart?: Counterpart) {
+  constructor(uplink: Uplink, slot: SessionSlot, shared: boolean, opening: AnyOpening, counterpart?: Counterpart) {
     const { scheduler } = uplink.runtime;
     const { terms, options } = opening;
     const incarnation = guaranteeOf(options) === "exactly-once" ? randomId() : undefined;

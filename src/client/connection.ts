@@ -9,7 +9,7 @@ import { ServerCounterpart } from "./dialects/server-counterpart.js";
 import { unsubscribe } from "./dialects/subscriptions.js";
 import { openVirtualHost, virtualHostOf } from "./dialects/virtual-host.js";
 import type { Closable } from "./handle.js";
-import { LinkHost, type Links, MAX_MESSAGE_BYTES, type Opening } from "./links.js";
+import { type AnyOpening, LinkHost, type Links, MAX_MESSAGE_BYTES, type Opening } from "./links.js";
 import type { Binding, ExchangeOptions, QueueInfo, QueueOptions, Topology } from "./management/topology.js";
 import * as check from "./options.js";
 import { Runtime } from "./runtime.js";
@@ -81,7 +81,7 @@ async function open(url: string | readonly string[], options: ConnectOptions): P
   return connection;
 }
 
-class ConnectionHandle extends LinkHost implements Connection, Tenant {
+export class ConnectionHandle extends LinkHost implements Connection, Tenant {
   readonly #uplink: Uplink;
   readonly #maxMessageBytes: number;
   readonly #slot: SessionSlot;
@@ -200,10 +200,15 @@ class ConnectionHandle extends LinkHost implements Connection, Tenant {
     else if (!this.closing) void this.close();
   }
 
-  protected override attach(opening: Opening): Promise<void> {
+  /** Gives any handle a link that recovers. Resolves when it is attached. */
+  join(opening: AnyOpening): Promise<void> {
     const link = new ClientLink(this.#uplink, this.#slot, true, opening, this.#counterpart);
     this.adopt(opening.handle);
     return link.open();
+  }
+
+  protected override attach(opening: Opening): Promise<void> {
+    return this.join(opening);
   }
 
   protected override async shutDown(deadline: AbortSignal): Promise<void> {

@@ -1,5 +1,6 @@
 import { AmqpError } from "../errors/amqp-error.js";
 import type { LinkTerms } from "../link/attach.js";
+import type { ReceivingEnd, SendingEnd } from "../link/link.js";
 import type { Address } from "./address.js";
 import { type Closable, Handle } from "./handle.js";
 import type { LinkHandle } from "./link-handle.js";
@@ -42,20 +43,23 @@ export interface Links {
 }
 
 /** A handle that has yet to be joined to anything. */
-export type Opening = {
+export type Opening<Sending = SenderHandle<unknown>, Receiving = ReceiverHandle<unknown>> = {
   readonly address: Address;
   readonly terms: LinkTerms;
   /** Once it has opened, the link fails where it would otherwise recover. */
   readonly once?: true;
 } & (
-  | { readonly role: "sender"; readonly handle: SenderHandle<unknown>; readonly options: SenderOptions }
+  | { readonly role: "sender"; readonly handle: Sending; readonly options: SenderOptions }
   | {
       readonly role: "receiver";
-      readonly handle: ReceiverHandle<unknown>;
+      readonly handle: Receiving;
       readonly options: ReceiverOptions;
       readonly maxMessageBytes: number;
     }
 );
+
+/** A wire link needs no more of a handle than this, so it need not be an application's. */
+export type AnyOpening = Opening<LinkHandle & SendingEnd, LinkHandle & ReceivingEnd>;
 
 export const MAX_MESSAGE_BYTES = 128 * 1024 * 1024;
 

@@ -52,7 +52,7 @@ export class Send extends Delivery implements Chained<Send> {
     if (!this.#owner.retire(this)) return;
     this.feeder?.stop();
     if (state?.kind === "accepted" || (this.takesAnyOutcome && isTerminal(state))) this.resolve();
-    else this.reject(this.failure === undefined ? refusal(state) : this.#withFate(this.failure));
+    else this.reject(this.failure === undefined ? refusalIn(state) : this.#withFate(this.failure));
   }
 
   /** Stops waiting. What has not left yet never will, and what has left is not sent again. */
@@ -78,7 +78,7 @@ export class Send extends Delivery implements Chained<Send> {
     if (outcome?.kind === "accepted" && !outside) {
       transaction.onPosted(this);
     } else {
-      const cause = outside ? takenOutside() : this.failure ? this.#withFate(this.failure) : refusal(outcome);
+      const cause = outside ? takenOutside() : this.failure ? this.#withFate(this.failure) : refusalIn(outcome);
       const error = transaction.onPostFailed(this, cause);
       if (outside) return this.reject(cause);
       if (!this.takesAnyOutcome || !isTerminal(outcome)) return this.reject(error);
@@ -98,7 +98,8 @@ function takenOutside(): AmqpError {
   });
 }
 
-function refusal(state: DeliveryState | undefined): AmqpError {
+/** The error for any state but accepted. */
+export function refusalIn(state: DeliveryState | undefined): AmqpError {
   const fate = "refused";
   switch (state?.kind) {
     case "rejected": {

@@ -87,8 +87,9 @@ function withPathsFrom(folder: string, options: BrokerOptions): BrokerOptions {
     if (path !== undefined) Reflect.set(section!, key, resolve(folder, path));
   };
   if (!/^memory$|^\w+:\/\//.test(options.store ?? "")) anchor(options, "store");
-  for (const user of options.users ?? []) anchor(user, "passwordFile");
-  for (const { tls } of [options, ...(options.listeners ?? [])]) {
+  const { users = [], listeners = [], forwards = [] } = options;
+  for (const login of [...users, ...forwards]) anchor(login, "passwordFile");
+  for (const { tls } of [options, ...listeners, ...forwards]) {
     for (const key of TLS_FILE_KEYS) anchor(tls, `${key}File`);
   }
   return options;

@@ -1,13 +1,15 @@
 // The options of `createBroker`, which are also the keys of the configuration file.
+import type { Destination, SubscriptionAddress } from "../../client/address.js";
+import type { ConnectOptions, ReconnectOptions } from "../../client/connect-options.js";
 import type { Binding, ExchangeOptions, QueueOptions } from "../../client/management/topology.js";
 import type { Logger } from "../../client/runtime.js";
 import type { WaitOptions } from "../../client/waiting.js";
-import type { ServerTlsOptions } from "../../transport/tls-options.js";
+import type { ClientTlsOptions, ServerTlsOptions } from "../../transport/tls-options.js";
 
 export const DEFAULT_VIRTUAL_HOST = "/";
 
 /** Each key that ends in `File` names a file to read in place of the contents. */
-export interface BrokerTlsOptions extends ServerTlsOptions {
+interface TlsFiles {
   readonly certFile?: string | undefined;
   readonly keyFile?: string | undefined;
   readonly pfxFile?: string | undefined;
@@ -15,6 +17,8 @@ export interface BrokerTlsOptions extends ServerTlsOptions {
   readonly crlFile?: string | undefined;
   readonly passphraseFile?: string | undefined;
 }
+
+export interface BrokerTlsOptions extends ServerTlsOptions, TlsFiles {}
 
 /** One port, which takes AMQP 1.0, AMQP 0-9-1 and WebSocket. */
 export interface ListenerOptions {
@@ -111,6 +115,23 @@ export interface ExchangeDefinition extends InVirtualHost, Omit<ExchangeOptions,
 
 export type BindingDefinition = InVirtualHost & Binding;
 
+/** A queue here that feeds an address on another AMQP 1.0 broker or peer, or is fed by one. Give `to` or `from`. */
+export interface ForwardDefinition
+  extends InVirtualHost, Pick<ConnectOptions, "username" | "password" | "dialect" | "containerId"> {
+  readonly queue: string;
+  readonly to?: Destination | undefined;
+  readonly from?: Destination | SubscriptionAddress | undefined;
+  /** The far side, or several to fail over between. The path of a URL is the virtual host there. */
+  readonly url: string | readonly string[];
+  /** A file that holds the password. */
+  readonly passwordFile?: string | undefined;
+  readonly tls?: (ClientTlsOptions & TlsFiles) | undefined;
+  /** How long to wait after a failure or a refusal. */
+  readonly reconnect?: Pick<ReconnectOptions, "minDelayMs" | "maxDelayMs"> | undefined;
+  /** How many messages may be on their way. 256 by default. */
+  readonly maxInFlight?: number | undefined;
+}
+
 /** Options of `createBroker`. All but `logger` and `signal`, which covers only the start, can be in a file. */
 export interface BrokerOptions extends ListenerOptions, WaitOptions {
   /** For more than one port. They take what they leave out from the top level, but for `port` and `tls`. */
@@ -128,6 +149,7 @@ export interface BrokerOptions extends ListenerOptions, WaitOptions {
   readonly queues?: readonly QueueDefinition[] | undefined;
   readonly exchanges?: readonly ExchangeDefinition[] | undefined;
   readonly bindings?: readonly BindingDefinition[] | undefined;
+  readonly forwards?: readonly ForwardDefinition[] | undefined;
   /** Names the broker to its clients. Random by default. */
   readonly containerId?: string | undefined;
   /** Added to what the broker says about itself when a connection opens. */

@@ -1,4 +1,5 @@
 import * as v from "valibot";
+import { DIALECTS } from "../../client/dialects/dialects.js";
 import * as check from "../../client/options.js";
 import { MIN_MAX_FRAME_BYTES } from "../../engine/framing.js";
 import { type KeyPath, mistake } from "./mistake.js";
@@ -50,15 +51,16 @@ function section(optional: v.ObjectEntries, required: v.ObjectEntries = {}): v.G
 }
 
 const tlsVersion = oneOf(["TLSv1.2", "TLSv1.3"]);
+const tls = {
+  ...{ certFile: name, keyFile: name, pfxFile: name, caFile: name, crlFile: name, passphraseFile: name },
+  ...{ cert: pem, key: pem, pfx: bytes, ca: pems, crl: pems, passphrase: text },
+  ...{ minVersion: tlsVersion, maxVersion: tlsVersion, ciphers: name, rejectUnauthorized: flag },
+};
 
 const listener = {
   host: name,
   port: integer(0, 65535),
-  tls: section({
-    ...{ certFile: name, keyFile: name, pfxFile: name, caFile: name, crlFile: name, passphraseFile: name },
-    ...{ cert: pem, key: pem, pfx: bytes, ca: pems, crl: pems, passphrase: text },
-    ...{ minVersion: tlsVersion, maxVersion: tlsVersion, ciphers: name, requestCert: flag, rejectUnauthorized: flag },
-  }),
+  tls: section({ ...tls, requestCert: flag }),
   allowAnonymous: flag,
   allowedOrigins: list(name),
   allowedHosts: list(name),
@@ -67,6 +69,22 @@ const listener = {
 const quota = section({ maxConnections: limit(0), maxLinks: limit(0) });
 const permissions = list(section({ virtualHost: name, configure: text, read: text, write: text }));
 const node = { virtualHost: name, durable: flag, autoDelete: flag, arguments: record };
+
+const place = { queue: name, topic: name, exchange: name, routingKey: text };
+const address = (keys: v.ObjectEntries): v.GenericSchema => v.lazy((value) => (check.isObject(value) ? section(keys) : name));
+const forward = section(
+  {
+    virtualHost: name,
+    to: address(place),
+    from: address({ ...place, subscription: name, shared: flag, durable: flag }),
+    ...{ username: name, password: name, passwordFile: name, tls: section({ ...tls, servername: name }) },
+    dialect: oneOf(Object.keys(DIALECTS)),
+    containerId: name,
+    reconnect: section({ minDelayMs: integer(1, MAX_TIMER_MS), maxDelayMs: integer(1, MAX_TIMER_MS) }),
+    maxInFlight: integer(1, 10_000),
+  },
+  { queue: name, url: v.lazy((value) => (Array.isArray(value) ? list(name) : name)) },
+);
 
 const inFile = {
   ...listener,
@@ -105,6 +123,7 @@ const inFile = {
       { exchange: name },
     ),
   ),
+  forwards: list(forward),
   containerId: name,
   properties: record,
   assumeResume: flag,
@@ -157,7 +176,7 @@ function checkTogether(options: BrokerOptions): void {
     checkDistinct(path, "virtualHost", checkHosts(path, user.permissions));
   }
   checkDistinct(["anonymousPermissions"], "virtualHost", checkHosts(["anonymousPermissions"], anonymousPermissions));
-  for (const key of ["queues", "exchanges", "bindings"] as const) checkHosts([key], options[key]);
+  for (const key of ["queues", "exchanges", "bindings", "forwards"] as const) checkHosts([key], options[key]);
 
   const anonymous = [options, ...(listeners ?? [])].some(({ allowAnonymous }) => allowAnonymous === true);
   if (anonymous && users.length > 0 && anonymousPermissions === undefined) {

@@ -6,7 +6,7 @@ import { originOf } from "../../message/origin.js";
 import { checkFields } from "../../message/write-sections.js";
 import { type Address, type Destination, isSpelt, plainTerminus } from "../address.js";
 import { type ReceiverOptions, guaranteeOf } from "../link-options.js";
-import type { Opening } from "../links.js";
+import type { AnyOpening } from "../links.js";
 import type { Management } from "../management/management.js";
 import { randomId } from "../random-id.js";
 import type { ReceiverHandle } from "../receiver.js";
@@ -48,7 +48,7 @@ export abstract class Counterpart {
   abstract inquire(): Inquiry;
 
   /** `given` with the link's address and filters spelt. */
-  plan({ role, address, options, handle }: Opening, given: LinkTerms): Plan {
+  plan({ role, address, options, handle }: AnyOpening, given: LinkTerms): Plan {
     if (role === "sender" && address === null && options.target === undefined && !this.offers("ANONYMOUS-RELAY")) {
       throw unsupported(this.dialect, "senders with no address", "it does not offer ANONYMOUS-RELAY");
     }
