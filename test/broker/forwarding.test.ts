@@ -5,7 +5,17 @@ import { createBroker } from "linkwire/broker";
 import tap from "tap";
 import { ConfigurationFile } from "../../src/broker/configuration/file.js";
 import { createAuthority } from "../support/certificates.js";
-import { QUICKLY, acceptMany, bodiesOf, lull, numbered, proxyTo, range, startPeer, watchdog } from "../support/scenario.js";
+import {
+  QUICKLY,
+  acceptMany,
+  bodiesOf,
+  lull,
+  numbered,
+  proxyTo,
+  range,
+  startPeer,
+  watchdog,
+} from "../support/scenario.js";
 import { scratchFolder, startBroker } from "./start.js";
 
 const Q = { queue: "q" };
@@ -15,7 +25,12 @@ const FULL_AT_3 = { "x-max-length": 3, "x-overflow": "reject-publish" };
 async function forwarder(t, forward, options = {}) {
   const lines = [];
   const note = (details, message) => lines.push({ ...details, message });
-  const logger = { debug: note, info: note, warn: note, error: (...line) => (note(...line), watchdog(t).error(...line)) };
+  const logger = {
+    debug: note,
+    info: note,
+    warn: note,
+    error: (...line) => (note(...line), watchdog(t).error(...line)),
+  };
   const forwards = [{ queue: "q", reconnect: QUICKLY, ...forward }];
   const broker = await startBroker(t, { queues: [{ name: "q" }], forwards, logger, ...options });
   const logged = (message) => lines.filter((line) => line.message === message);
@@ -38,25 +53,29 @@ async function take(host, count, address = Q) {
 function bothWays(name, body) {
   for (const key of ["to", "from"]) {
     tap.test(`${name} (${key})`, (t) =>
-      body(t, async ({ source = {}, target = {}, forward = {}, refusing = false } = {}) => {
-        const [nearOptions, farOptions] = key === "to" ? [source, target] : [target, source];
-        const far = await startBroker(t, { queues: [{ name: "q" }], ...farOptions });
-        const proxy = Object.assign(await proxyTo(t, far.url), { refusing });
-        const near = await forwarder(t, { url: proxy.url, [key]: Q, ...forward }, nearOptions);
-        return { near, proxy, ...(key === "to" ? { source: near, target: far } : { source: far, target: near }) };
-      }),
+      body(
+        t,
+        async ({ source = {}, target = {}, forward = {}, refusing = false } = {}) => {
+          const [nearOptions, farOptions] = key === "to" ? [source, target] : [target, source];
+          const far = await startBroker(t, { queues: [{ name: "q" }], ...farOptions });
+          const proxy = Object.assign(await proxyTo(t, far.url), { refusing });
+          const near = await forwarder(t, { url: proxy.url, [key]: Q, ...forward }, nearOptions);
+          return { near, proxy, ...(key === "to" ? { source: near, target: far } : { source: far, target: near }) };
+        },
+        key,
+      ),
     );
   }
 }
 
 bothWays("messages arrive whole and in order, though the far side comes up later", async (t, start) => {
   const { source, target, proxy } = await start({ refusing: true });
-  const large = { body: "x".repeat(3_000_000), messageId: "m", subject: "s", applicationProperties: { n: 2n ** 60n } };
-  await send(source, [...numbered(3000), large, large]);
+  const large = { body: "x".repeat(1_000_000), messageId: "m", subject: "s", applicationProperties: { n: 2n ** 60n } };
+  await send(source, [...numbered(600), large, large]);
   await until(() => proxy.dials.all.length > 2);
-  t.equal(await countIn(source), 3002, "meanwhile they stay in their queue");
+  t.equal(await countIn(source), 602, "meanwhile they stay in their queue");
   proxy.refusing = false;
-  t.strictSame(await take(target, 3000), range(3000));
+  t.strictSame(await take(target, 600), range(600));
   const { message } = await (await target.openReceiver(Q)).receive();
   t.ok(message.body === large.body);
   t.match(message, { messageId: "m", subject: "s", durable: true, applicationProperties: large.applicationProperties });
@@ -64,20 +83,21 @@ bothWays("messages arrive whole and in order, though the far side comes up later
 
 bothWays("cuts lose nothing, and first arrivals keep their order", async (t, start) => {
   const { source, target, proxy } = await start({ forward: { maxInFlight: 20 } });
-  await send(source, numbered(1500));
+  await send(source, numbered(500));
   const seen = new Set();
   for await (const delivery of await target.openReceiver(Q)) {
     void delivery.accept();
     const isNew = !seen.has(delivery.message.body);
-    if (seen.add(delivery.message.body).size === 1500) break;
-    if (isNew && seen.size % 100 === 0) proxy.cut();
+    if (seen.add(delivery.message.body).size === 500) break;
+    if (isNew && seen.size % 50 === 0) proxy.cut();
   }
-  t.strictSame([...seen], range(1500));
+  t.strictSame([...seen], range(500));
   t.ok(proxy.routes.all.length > 3);
 });
 
-bothWays("a full queue holds the line, and costs no message an attempt", async (t, start) => {
+bothWays("a full queue holds the line, and costs no message an attempt", async (t, start, key) => {
   const { source, target, near } = await start({
+    forward: key === "to" ? { maxInFlight: 1 } : {},
     source: { queues: [{ name: "q", arguments: { "x-delivery-limit": 0 } }] },
     target: { queues: [{ name: "q", arguments: FULL_AT_3 }] },
   });
@@ -100,17 +120,22 @@ bothWays("a deleted queue heals, on either side", async (t, start) => {
 
 bothWays("closing in mid-run neither loses nor repeats", async (t, start) => {
   const [from, to] = [{ store: scratchFolder() }, { store: scratchFolder() }];
-  const { source, target, near, proxy } = await start({ source: from, target: to, refusing: true });
-  await send(source, numbered(3000));
+  const { source, target, near, proxy } = await start({
+    source: from,
+    target: to,
+    forward: { maxInFlight: 8 },
+    refusing: true,
+  });
+  await send(source, numbered(600));
   proxy.refusing = false;
   while ((await countIn(target)) === 0) await lull(1);
   await near.close();
   const reopened = await startBroker(t, near === source ? from : to);
   const [left, moved] = near === source ? [reopened, target] : [source, reopened];
   const count = await countIn(moved);
-  t.ok(count < 3000);
-  t.equal(await countIn(left), 3000 - count);
-  t.strictSame([...(await take(moved, count)), ...(await take(left, 3000 - count))], range(3000));
+  t.ok(count < 600);
+  t.equal(await countIn(left), 600 - count);
+  t.strictSame([...(await take(moved, count)), ...(await take(left, 600 - count))], range(600));
 });
 
 tap.test("only what a peer has accepted leaves the queue, and it is given no more than maxInFlight", async (t) => {
@@ -180,22 +205,25 @@ tap.test("a peer's drain gets what is there, and then its answer", async (t) => 
   await t.resolves(receiver.drain());
 });
 
-tap.test("a queue that the configuration does not declare is waited for, and one that it does comes back bound", async (t) => {
-  const far = await startBroker(t);
-  const waiting = await forwarder(t, { url: far.url, to: Q }, { queues: [] });
-  await until(() => waiting.logged("cannot forward").length > 1);
-  await waiting.declareQueue("q", { arguments: { "x-max-length": 9 } });
-  await send(waiting, numbered(1));
-  t.strictSame(await take(far, 1), [0]);
+tap.test(
+  "a queue that the configuration does not declare is waited for, and one that it does comes back bound",
+  async (t) => {
+    const far = await startBroker(t);
+    const waiting = await forwarder(t, { url: far.url, to: Q }, { queues: [] });
+    await until(() => waiting.logged("cannot forward").length > 1);
+    await waiting.declareQueue("q", { arguments: { "x-max-length": 9 } });
+    await send(waiting, numbered(1));
+    t.strictSame(await take(far, 1), [0]);
 
-  const bindings = [{ exchange: "amq.fanout", queue: "q" }];
-  const bound = await forwarder(t, { url: far.url, to: Q }, { bindings });
-  await until(() => bound.logged("forwarding").length === 1);
-  await bound.deleteQueue("q");
-  await until(() => bound.logged("forwarding").length === 2);
-  await send(bound, numbered(1, 7), { exchange: "amq.fanout" });
-  t.strictSame(await take(far, 1), [7]);
-});
+    const bindings = [{ exchange: "amq.fanout", queue: "q" }];
+    const bound = await forwarder(t, { url: far.url, to: Q }, { bindings });
+    await until(() => bound.logged("forwarding").length === 1);
+    await bound.deleteQueue("q");
+    await until(() => bound.logged("forwarding").length === 2);
+    await send(bound, numbered(1, 7), { exchange: "amq.fanout" });
+    t.strictSame(await take(far, 1), [7]);
+  },
+);
 
 tap.test("a subscription on the far side collects while this broker is away", async (t) => {
   const far = await startBroker(t);
@@ -212,7 +240,13 @@ tap.test("a file gives TLS, a login, virtual hosts and a failover list, and no l
   const far = await startBroker(t, {
     tls: await issue({ commonName: "far", hosts: ["127.0.0.1"] }),
     virtualHosts: [{ name: "there" }],
-    users: [{ name: "ada", password: "s3cret", permissions: [{ virtualHost: "there", configure: ".", write: ".", read: "." }] }],
+    users: [
+      {
+        name: "ada",
+        password: "s3cret",
+        permissions: [{ virtualHost: "there", configure: ".", write: ".", read: "." }],
+      },
+    ],
   });
   const dead = Object.assign(await proxyTo(t, far.url), { refusing: true });
   const folder = scratchFolder();

@@ -71,7 +71,8 @@ const permissions = list(section({ virtualHost: name, configure: text, read: tex
 const node = { virtualHost: name, durable: flag, autoDelete: flag, arguments: record };
 
 const place = { queue: name, topic: name, exchange: name, routingKey: text };
-const address = (keys: v.ObjectEntries): v.GenericSchema => v.lazy((value) => (check.isObject(value) ? section(keys) : name));
+const address = (keys: v.ObjectEntries): v.GenericSchema =>
+  v.lazy((value) => (check.isObject(value) ? section(keys) : name));
 const forward = section(
   {
     virtualHost: name,

@@ -1,4 +1,4 @@
-import { checkAddress } from "../../client/address.js";
+import { type SubscriptionAddress, checkAddress } from "../../client/address.js";
 import type { ConnectOptions } from "../../client/connect-options.js";
 import { virtualHostOf } from "../../client/dialects/virtual-host.js";
 import { Dialer } from "../../client/dialer.js";
@@ -31,10 +31,9 @@ async function routeOf(path: KeyPath, given: ForwardDefinition, hosts: Hosts, op
   const role = to === undefined ? "receiver" : "sender";
   const direction = to === undefined ? "from" : "to";
   await blaming([...path, direction], () => checkAddress[role](address, "it"));
-  if (typeof address === "object" && "subscription" in address) {
-    if (address.shared !== true && address.durable !== false && containerId === undefined) {
-      throw mistake([...path, "containerId"], "is missing: a subscription that is not shared belongs to one");
-    }
+  const { subscription, shared = false, durable = true } = address as Partial<SubscriptionAddress>;
+  if (subscription !== undefined && durable && !shared && containerId === undefined) {
+    throw mistake([...path, "containerId"], "is missing: a subscription that is not shared belongs to one");
   }
 
   const { password } = await withFilesRead(path, given, ["password"]);
@@ -49,7 +48,18 @@ async function routeOf(path: KeyPath, given: ForwardDefinition, hosts: Hosts, op
 
   const maxMessageBytes = options.limits?.maxMessageBytes ?? MAX_MESSAGE_BYTES;
   const findQueue = (): Promise<VirtualHost> => hostWithQueue(hosts, options, given);
-  return { queue, findQueue, role, address, url, connectOptions, delays: reconnect, maxInFlight, maxMessageBytes, logger };
+  return {
+    queue,
+    findQueue,
+    role,
+    address,
+    url,
+    connectOptions,
+    delays: reconnect,
+    maxInFlight,
+    maxMessageBytes,
+    logger,
+  };
 }
 
 /** Declares only what the configuration does. With other settings, the queue's owner could not declare it any more. */
@@ -68,6 +78,7 @@ async function hostWithQueue(hosts: Hosts, options: BrokerOptions, forward: Forw
 
 /** Names the forward in each line. */
 function labelled(logger: Logger, forward: string): Logger {
-  const at = (level: keyof Logger) => (details: object, message: string) => logger[level]({ forward, ...details }, message);
+  const at = (level: keyof Logger) => (details: object, message: string) =>
+    logger[level]({ forward, ...details }, message);
   return { debug: at("debug"), info: at("info"), warn: at("warn"), error: at("error") };
 }
