@@ -119,10 +119,35 @@ export class Journal implements Task {
     const serial = this.serial++;
     this.#batch = new Batch();
     if (batch.changes.length === 0) return this.#onCommitted(batch, serial);
-    this.#committing = this.#store.commit(batch.changes).then(
+    const committed = this.#failure === undefined ? this.#store.commit(batch.changes) : this.#commitInPieces(batch);
+    this.#committing = committed.then(
       () => this.#onCommitted(batch, serial),
       (cause) => this.#onFailed(batch, cause),
     );
+  }
+
+  /**
+   * Removing takes room before it makes any, so a full store may take only a few removals at a time. Changes to entries
+   * do not depend on each other; definitions do, and stay together. What is not committed is left in `batch.insisted`.
+   */
+  async #commitInPieces(batch: Batch): Promise<void> {
+    const ofEntries = batch.insisted.filter((change) => "entry" in change);
+    const others = batch.insisted.filter((change) => !("entry" in change));
+    for (let start = 0, size = ofEntries.length; start < ofEntries.length;) {
+      const piece = ofEntries.slice(start, start + size);
+      try {
+        await this.#store.commit(piece);
+        start += piece.length;
+        size *= 2;
+      } catch (error) {
+        size = piece.length >>> 1;
+        if (size > 0) continue;
+        batch.insisted = [...ofEntries.slice(start), ...others];
+        throw error;
+      }
+    }
+    batch.insisted = others;
+    if (others.length > 0) await this.#store.commit(others);
   }
 
   #onCommitted({ waiters }: Batch, serial: number): void {

@@ -87,7 +87,8 @@ export interface Store {
   load(): Promise<Contents>;
   /**
    * Makes the changes in order, all or none, off the event loop, and resolves only once they are synced. One commit
-   * runs at a time. After a failure the store is as it was, and can be used again.
+   * runs at a time. After a failure the store is as it was, and can be used again. A full store may refuse many
+   * removals at once, but takes them a few at a time.
    */
   commit(changes: readonly Change[]): Promise<void>;
   /** In the order of their keys. It shows every commit that has resolved, and may run beside one that has not. */

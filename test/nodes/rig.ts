@@ -19,6 +19,8 @@ export class Disk {
   content = createMemoryStore();
   keys = new Set<string>();
   failing = false;
+  /** A commit of more changes fails. */
+  maxChanges = Infinity;
   free = Infinity;
   running = 0;
   commits = 0;
@@ -50,7 +52,7 @@ export class Disk {
   }
 
   #commit(changes) {
-    if (this.failing) throw new Error("no space left on device");
+    if (this.failing || changes.length > this.maxChanges) throw new Error("no space left on device");
     this.commits++;
     const added = new Set();
     for (const change of changes) {

@@ -160,6 +160,23 @@ await withClock("a dead letter that cannot be written stays, and moves once the 
   t.same([rig.hosts.pressure.reason, rig.disk.keys.size, dead.messageCount, queue.isEmpty], [undefined, 1, 1, true]);
 });
 
+await withClock("removals that a full store cannot take at once go in a few at a time", async (t, clock) => {
+  const rig = await Rig.start();
+  const queue = rig.declare("q");
+  await Promise.all(Array.from({ length: 50 }, (_, body) => rig.send(queue, { durable: true, body })));
+  rig.disk.maxChanges = 3;
+  for (const handout of await take(rig, queue)) handout.settle(ACCEPTED);
+  const after = async (ms) => {
+    await rig.quiet();
+    clock.tick(ms);
+    await rig.quiet();
+    return [rig.hosts.pressure.reason, rig.disk.keys.size];
+  };
+  t.same(await after(100), ["disk", 50]);
+  t.same(await after(1001), [undefined, 0]);
+  t.same(rig.disk.faults, []);
+});
+
 await withClock("a nearly full disk holds publishers back until there is room", async (t, clock) => {
   const rig = await Rig.start();
   const reasonWith = async (free) => {

@@ -7,14 +7,23 @@ const MAX_AHEAD_BYTES = 4 * MIB;
 
 const reserveFor = (usedBytes: number): number => Math.min(256 * KIB + usedBytes / 8, 64 * MIB);
 
+/** The most that a transaction can take. */
+export interface Need {
+  readonly newBytes: number;
+  /** For copies of pages, whose originals it frees. */
+  readonly copiedBytes: number;
+  /** How much of the reserve it may use: none for new messages, and all if there is no smaller way to do the same. */
+  readonly reserve: "none" | "share" | "all";
+}
+
 /**
  * LMDB copies each page that it changes, so even removing needs free pages, and a file that had filled its disk could
- * never be emptied. So the file is grown ahead of need, and keeps a reserve that adding may not touch.
+ * never be emptied. So the file is grown ahead of need, and keeps a reserve that new messages may not touch.
  */
 export class Headroom {
   readonly #file: FileHandle;
   readonly #usedBytes: () => number;
-  /** No more than what adding may still take. It is worked out again when it runs out. */
+  /** No more than what messages may still take. It is worked out again when it runs out. */
   #allowance = 0;
 
   constructor(file: FileHandle, usedBytes: () => number) {
@@ -22,23 +31,29 @@ export class Headroom {
     this.#usedBytes = usedBytes;
   }
 
-  /** What adding may take without growing the file. */
+  /** What messages may take without growing the file. */
   async spareBytes(): Promise<number> {
     const used = this.#usedBytes();
     const { size } = await this.#file.stat();
     return size - used - reserveFor(used);
   }
 
-  /** Throws the system's error if there is no room. No write of LMDB's may run beside it. */
-  async claim(bytes: number): Promise<void> {
-    if (this.#allowance < bytes) {
+  /** Throws the system's error if the transaction must not be tried. No write of LMDB's may run beside it. */
+  async claim({ newBytes, copiedBytes, reserve }: Need): Promise<void> {
+    if (this.#allowance < newBytes + copiedBytes) {
+      const used = this.#usedBytes();
+      const needed = newBytes + Math.min(copiedBytes, used);
       this.#allowance = await this.spareBytes();
-      // Room for some more like it saves coming here for each, but only this one's room is a must.
-      await this.#growTo(bytes + Math.min(32 * bytes, MAX_AHEAD_BYTES)).catch((error: unknown) => {
-        if (this.#allowance < bytes) throw error;
-      });
+      try {
+        // Room for some more like it saves coming here for each, but only this one's room is a must.
+        await this.#growTo(needed + Math.min(32 * newBytes, MAX_AHEAD_BYTES));
+      } catch (error) {
+        // The pages that a transaction frees are of no use to the next, which must still find some.
+        const lent = { none: 0, share: reserveFor(used) / 3, all: Infinity }[reserve];
+        if (needed > Math.max(this.#allowance, lent)) throw error;
+      }
     }
-    this.#allowance -= bytes;
+    this.#allowance -= newBytes;
   }
 
   /** Zeros are written, because a hole would claim no blocks. */

@@ -15,6 +15,8 @@ import { Plan } from "./plan.js";
 import { type Row, SegmentWriter, unpack } from "./segment.js";
 import { decodeRecord, decodeTotals, forEachPart } from "./values.js";
 
+/** Bounds how long one step of reclaiming holds up a commit, and the event loop. */
+const RECLAIM_STEP_KEYS = 256;
 const RECLAIM_RETRY_MS = 1000;
 
 export interface OpenFolder {
@@ -136,8 +138,9 @@ export class LmdbStore implements Store {
   }
 
   async #carryOut(plan: Plan): Promise<void> {
-    if (plan.grows) await this.#headroom.claim(plan.mostBytes);
-    if (plan.writes.length > 0) await this.#stored.write(plan.writes);
+    if (plan.writes.length === 0) return;
+    await this.#headroom.claim(plan.need);
+    await this.#stored.write(plan.writes);
   }
 
   /** Frees the room of dropped queues, a step at a time. A step that fails loses nothing, and is tried again. */
@@ -149,7 +152,10 @@ export class LmdbStore implements Store {
       try {
         const dropped = this.#stored.first(keysUnder(DROPPED));
         if (!dropped) return;
-        await this.#carryOut(this.#newPlan().reclaim(numberIn(dropped.key, 0)));
+        const queue = numberIn(dropped.key, 0);
+        const step = (maxKeys: number): Promise<void> => this.#carryOut(this.#newPlan().reclaim(queue, maxKeys));
+        // A full disk may have room only for the smallest step.
+        await step(RECLAIM_STEP_KEYS).catch(() => step(1));
         this.#reclaim();
       } catch {
         clearTimeout(this.#reclaimRetry);

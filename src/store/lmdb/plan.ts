@@ -1,5 +1,6 @@
 import type { Change, StoredEntry, StoredMessage } from "../../nodes/store.js";
 import type { Environment, Write } from "./environment.js";
+import type { Need } from "./headroom.js";
 import { DROPPED, keyOf, keysUnder, numberIn, recordKeyOf, SEGMENT, SHARERS, SUMMARY } from "./keys.js";
 import { MAX_INLINE_BYTES, NO_BYTES, type Row, rowOf, type SegmentWriter, unpack } from "./segment.js";
 import {
@@ -10,6 +11,7 @@ import {
   encodeTotals,
   forEachPart,
   nameOf,
+  PAGE_BYTES,
   type Totals,
 } from "./values.js";
 
@@ -17,9 +19,6 @@ type Edit = { readonly kind: "add"; readonly entry: Row } | Extract<Change, { ki
 
 /** About what a key takes in its page, beside its value. */
 const KEY_OVERHEAD_BYTES = 64;
-
-/** Bounds how long one step of reclaiming holds up a commit, and the event loop. */
-const RECLAIM_STEP_WRITES = 256;
 
 const compare = (a: StoredEntry, b: StoredEntry): number => a.dueAt - b.dueAt || a.position - b.position;
 
@@ -29,8 +28,9 @@ const compare = (a: StoredEntry, b: StoredEntry): number => a.dueAt - b.dueAt ||
  */
 export class Plan {
   readonly writes: Write[] = [];
-  /** Whether it adds to what is stored. */
-  grows = false;
+  #addsMessages = false;
+  /** How many of its changes could have been transactions of their own. */
+  #pieces = 0;
   readonly #stored: Environment;
   readonly #segments: SegmentWriter;
   /** How many entries each body loses. */
@@ -45,9 +45,17 @@ export class Plan {
     this.#newBodyId = newBodyId;
   }
 
-  /** No less than the pages that its values will take, each of which may be half empty. */
-  get mostBytes(): number {
-    return this.writes.reduce((sum, { value }) => sum + (value ? 2 * (value.length + KEY_OVERHEAD_BYTES) : 0), 0);
+  get need(): Need {
+    let newBytes = 0;
+    // Each of these keys may lie in a page of its own.
+    let copiedPages = this.#released.size;
+    for (const { value } of this.writes) {
+      // A page may be half empty.
+      if (value) newBytes += 2 * (value.length + KEY_OVERHEAD_BYTES);
+      else copiedPages++;
+    }
+    const reserve = this.#addsMessages ? "none" : this.#pieces > 1 ? "share" : "all";
+    return { newBytes, copiedBytes: copiedPages * PAGE_BYTES, reserve };
   }
 
   commit(changes: readonly Change[]): this {
@@ -60,6 +68,7 @@ export class Plan {
         case "update":
         case "remove":
           this.#editsOf(change.entry).push(change);
+          this.#pieces++;
           break;
         case "drop":
           dropped.push(change.queue);
@@ -67,7 +76,6 @@ export class Plan {
         case "put": {
           const name = nameOf(change.record);
           this.#write(recordKeyOf(name), encodeRecord(name, change.record.value));
-          this.grows = true;
           break;
         }
         case "delete":
@@ -81,11 +89,12 @@ export class Plan {
   }
 
   /** Removes some of a dropped queue's segments, and with the last of them the note that it was dropped. */
-  reclaim(queue: number): this {
+  reclaim(queue: number, maxKeys: number): this {
     let isDone = true;
     for (const { key, value } of this.#stored.range(keysUnder(SEGMENT, queue))) {
-      isDone = this.writes.length + this.#released.size < RECLAIM_STEP_WRITES;
+      isDone = this.writes.length + this.#released.size < maxKeys;
       if (!isDone) break;
+      this.#pieces++;
       this.#write(key, undefined);
       for (const row of unpack(queue, numberIn(key, 1), value)) this.#release(row);
     }
@@ -117,7 +126,7 @@ export class Plan {
     }
     for (const entry of entries)
       this.#editsOf(entry).push({ kind: "add", entry: rowOf(entry, message, id, bytes.length) });
-    this.grows = true;
+    this.#addsMessages = true;
   }
 
   /** Replaces each segment that an edit falls in. Edits beyond the last segment, as most adds are, make new ones. */
