@@ -5,36 +5,17 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import t from "tap";
-import { loadLmdb } from "../../src/store/lmdb/environment.js";
-import { BODY, DROPPED, FORMAT, keyOf, RECORD, SEGMENT } from "../../src/store/lmdb/keys.js";
+import { BODY, FORMAT, keyOf, SEGMENT } from "../../src/store/lmdb/keys.js";
 import { DATA_FILE, FORMAT_VERSION, openLmdbStore } from "../../src/store/lmdb/open.js";
 import { encodeNumbers } from "../../src/store/lmdb/values.js";
 import { createMemoryStore } from "../../src/store/memory.js";
 import { testStoreContract } from "./contract.js";
+import { checkEmpty, inDatabase, tagsIn } from "./inspect.js";
 import { add, entryAt, messageOf, remove, wholeLane } from "./model.js";
 
 const root = mkdtempSync(join(tmpdir(), "linkwire-store-"));
 t.teardown(() => rmSync(root, { recursive: true, force: true }));
 const newFolder = () => mkdtempSync(join(root, "a.b "));
-const openDatabase = await loadLmdb();
-
-async function inDatabase(folder, work) {
-  const database = openDatabase(join(folder, DATA_FILE));
-  try {
-    return await work(database);
-  } finally {
-    await database.close();
-  }
-}
-
-const tagsIn = (folder) => inDatabase(folder, (database) => [...database.getKeys()].map((key) => key[0]));
-
-/** Nothing but records may be left once reclaiming is over. */
-async function checkEmpty({ folder }) {
-  while ((await tagsIn(folder)).includes(DROPPED)) await sleep(5);
-  const left = (await tagsIn(folder)).filter((tag) => tag !== FORMAT && tag !== RECORD);
-  if (left.length > 0) throw new Error(`Keys were left behind, with the tags ${left}`);
-}
 
 async function load(folder) {
   const store = await openLmdbStore(folder);

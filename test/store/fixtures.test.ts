@@ -1,0 +1,129 @@
+// Every release must open the data sets of all the formats before it. Once a format is released, its file and the
+// expectations here never change.
+import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { gunzipSync } from "node:zlib";
+import { connect } from "linkwire";
+import { createBroker } from "linkwire/broker";
+import t from "tap";
+import { DATA_FILE, FORMAT_VERSION } from "../../src/store/lmdb/open.js";
+
+const DAY_MS = 86_400_000;
+const WRITTEN_AT = Date.UTC(2026, 0, 1);
+const realNow = Date.now;
+const fileOf = (format) => `fixtures/store-format-${format}.mdb.gz`;
+
+/** Starts a broker with no configuration on a copy of a data set, some days after that was written. */
+async function open(t, format, days) {
+  const offset = WRITTEN_AT + days * DAY_MS - realNow();
+  Date.now = () => realNow() + offset;
+  const store = mkdtempSync(join(tmpdir(), "linkwire-fixture-"));
+  writeFileSync(join(store, DATA_FILE), gunzipSync(readFileSync(fileOf(format))));
+  const broker = await createBroker({ port: 0, store });
+  const admin = await connect(broker.url, { username: "admin", password: "admin-password", containerId: "fixture" });
+  t.teardown(async () => {
+    await admin.close();
+    await broker.close();
+    rmSync(store, { recursive: true });
+    Date.now = realNow;
+  });
+  return { broker, admin };
+}
+
+async function take(connection, address, count, options) {
+  await using receiver = await connection.openReceiver(address, { credit: "manual", ...options });
+  receiver.addCredit(count + 1);
+  const deliveries = await receiver.receiveBatch({ max: count, waitMs: 5000 });
+  await receiver.drain();
+  deliveries.push(...(await receiver.receiveBatch({ max: 1, waitMs: 0 })));
+  for (const delivery of deliveries) await delivery.accept();
+  return deliveries.map(({ message }) => message);
+}
+
+const bodies = async (...what) => (await take(...what)).map(({ body }) => body);
+const send = async (connection, address, message) => (await connection.openSender(address)).send(message);
+const BACKLOG = ["urgent", ...Array.from({ length: 90 }, (_, index) => index + 10), "large ".repeat(8000)];
+
+t.test("the present format has a data set", async (t) => t.ok(existsSync(fileOf(FORMAT_VERSION))));
+
+t.test("format 1, a day later", async (t) => {
+  const { broker, admin } = await open(t, 1, 1);
+
+  await t.test("a queue, with its settings, priorities and delivery counts", async (t) => {
+    const { messageCount, arguments: settings } = await admin.queueInfo("jobs");
+    t.strictSame([messageCount, settings], [93, { "x-max-priority": 9, "x-max-length": 1000 }]);
+    const messages = await take(admin, "/queues/jobs", 93);
+    t.strictSame(
+      messages.map(({ body }) => body),
+      [...BACKLOG, "expires"],
+    );
+    t.hasStrict(messages[0], {
+      messageId: "u1",
+      priority: 9,
+      deliveryCount: 1,
+      applicationProperties: { tenant: "acme" },
+    });
+    t.equal(messages[0].messageAnnotations["x-opt-note"], "tried once");
+  });
+
+  await t.test("the ids that a queue has seen", async (t) => {
+    for (const messageId of ["seen", "new"]) await send(admin, "/queues/once", { messageId, body: messageId });
+    t.strictSame(await bodies(admin, "/queues/once", 2), ["first", "new"]);
+  });
+
+  await t.test("a fanned-out message, exchanges and bindings", async (t) => {
+    await send(admin, "/exchanges/events/paint.wall", { applicationProperties: { colour: "red" }, body: "red" });
+    await send(admin, "/exchanges/events/unknown", { body: "unrouted" });
+    await t.rejects(send(admin, "/exchanges/tagged", { body: "internal" }), { code: "link-refused" });
+    t.strictSame(await bodies(admin, "/queues/red", 1), ["red"]);
+    for (const queue of ["left", "right"]) {
+      const messages = await take(admin, `/queues/${queue}`, 2);
+      t.strictSame(
+        messages.map(({ body }) => body),
+        ["fanned out", "unrouted"],
+      );
+      t.hasStrict(messages[0].messageAnnotations, { "x-exchange": "copies", "x-routing-key": "news" });
+    }
+  });
+
+  await t.test("a dead letter, with its history", async (t) => {
+    const [{ body, messageAnnotations }] = await take(admin, "/queues/dead", 1);
+    t.equal(body, "poison");
+    t.strictSame(
+      messageAnnotations["x-opt-deaths"].map(({ queue, reason, count }) => [queue, reason, count]),
+      [
+        ["second-try", "delivery_limit", 1n],
+        ["first-try", "rejected", 1n],
+      ],
+    );
+    for (const queue of ["first-try", "second-try"]) t.equal((await admin.queueInfo(queue)).messageCount, 0);
+  });
+
+  await t.test("subscriptions, with their selectors", async (t) => {
+    for (const region of ["eu", "us"]) {
+      await send(admin, { topic: "orders" }, { applicationProperties: { region }, body: `new ${region}` });
+    }
+    const billing = { topic: "orders", subscription: "billing", shared: true };
+    t.strictSame(await bodies(admin, billing, 2, { selector: "region = 'eu'" }), ["old eu", "new eu"]);
+    t.strictSame(await bodies(admin, { topic: "orders", subscription: "audit" }, 4), [
+      "old eu",
+      "old us",
+      "new eu",
+      "new us",
+    ]);
+  });
+
+  await t.test("users, permissions and virtual hosts", async (t) => {
+    const login = { username: "till", password: "till-password", virtualHost: "shop" };
+    await using till = await connect(broker.url, login);
+    t.strictSame(await bodies(till, "/queues/sales", 1), ["sold"]);
+    await t.rejects(till.openSender({ queue: "other" }), { condition: "amqp:unauthorized-access" });
+    await t.rejects(connect(broker.url, { ...login, password: "wrong" }), { code: "authentication-failed" });
+  });
+});
+
+t.test("format 1, when one message has expired and another has fallen due", async (t) => {
+  const { admin } = await open(t, 1, 91);
+  t.strictSame(await bodies(admin, "/queues/jobs", 93), [...BACKLOG, "scheduled"]);
+});
