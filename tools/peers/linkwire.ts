@@ -3,7 +3,7 @@ import { join } from "node:path";
 import type { BrokerOptions } from "../../src/broker.js";
 import { type Broker, HOST, freePort, startBroker } from "./broker.js";
 import { ROOT } from "./cache.js";
-import { Child } from "./child.js";
+import { Child, type ChildOptions } from "./child.js";
 import { createScratch } from "./cleanup.js";
 
 /** The command, as compiled beside this file. */
@@ -28,4 +28,11 @@ export async function startLinkwire(options: BrokerOptions = {}): Promise<Broker
     readyOn: "stderr",
     cleanUp: () => scratch.remove(),
   });
+}
+
+/** The same with no configuration, on a folder that outlives it. Resolves once it listens. */
+export async function startOnFolder(folder: string, options?: ChildOptions): Promise<Child & { readonly url: string }> {
+  const child = new Child([process.execPath, COMMAND, "broker", "--port", "0", "--store", folder], options);
+  const line = await child.line(/listening on amqp:/, { stream: "stderr" });
+  return Object.assign(child, { url: /amqp:\/\/[\d.]+:\d+/.exec(line)![0] });
 }

@@ -1,0 +1,284 @@
+// What the broker accepted survives kill -9, a sync that hangs or fails, and a full disk. SEED chooses other moments.
+import { existsSync, mkdirSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { connect } from "linkwire";
+import { createBroker } from "linkwire/broker";
+import t from "tap";
+import { LmdbStore } from "../../src/store/lmdb/lmdb-store.js";
+import { DATA_FILE, openLmdbStore } from "../../src/store/lmdb/open.js";
+import { run } from "../../tools/peers/child.js";
+import { startOnFolder } from "../../tools/peers/linkwire.js";
+import { cLibrary, requireTools } from "../../tools/peers/toolchain.js";
+import { Random } from "../simulation/random.js";
+import { testStoreContract } from "../store/contract.js";
+import { checkEmpty } from "../store/inspect.js";
+import { add, entryAt, messageOf, wholeLane } from "../store/model.js";
+import { Ledger, scratchFolder, until } from "./ledger.js";
+
+const SEED = Number(process.env.SEED ?? 1);
+const ROUNDS = 50;
+const IN_FLIGHT = 200;
+/** Many times what a commit takes. */
+const PATIENCE_MS = 300;
+const skip = process.platform !== "linux" && "needs Linux";
+
+const open = (broker) => connect(broker.url, { reconnect: false });
+
+/** Keeps `IN_FLIGHT` messages under way until each of its lanes has met a failure, and returns those. */
+function flood(ledger, sender, queues) {
+  const lanes = Array.from({ length: IN_FLIGHT }, async () => {
+    for (;;) {
+      const error = await ledger.send(sender, queues);
+      if (error) return error;
+    }
+  });
+  return Promise.all(lanes);
+}
+
+await t.test(`${ROUNDS} rounds of kill -9 under load lose nothing and damage nothing`, async (t) => {
+  const folder = scratchFolder(t);
+  const random = new Random(SEED);
+  const ledger = new Ledger();
+  const plain = ["busy", "lagging"];
+  const fanned = ["fan-busy", "fan-lagging", "fan-idle"];
+  let inDoubt = 0;
+
+  async function consume(connection, queue) {
+    const receiver = await connection.openReceiver(`/queues/${queue}`, { credit: 500 });
+    let budget = queue.endsWith("lagging") ? random.between(0, 1000) : Infinity;
+    // One in fifty is never acknowledged here, so it has to come back, from among neighbours that are gone.
+    const handle = (delivery) => ledger.receive(queue, delivery, { acknowledge: budget-- > 0 && !random.chance(0.02) });
+    void (async () => {
+      for await (const delivery of receiver) handle(delivery);
+    })().catch(() => {});
+  }
+
+  for (let round = 0; round < ROUNDS; round++) {
+    await using broker = await startOnFolder(folder);
+    const connection = await open(broker);
+    if (round === 0) {
+      await connection.declareExchange("fan", { type: "fanout" });
+      for (const queue of [...plain, ...fanned]) await connection.declareQueue(queue);
+      for (const queue of fanned) await connection.bind({ exchange: "fan", queue });
+    }
+    // This one shares the fanned-out bodies, and is deleted just before some of the kills.
+    await connection.declareQueue("doomed");
+    await connection.bind({ exchange: "fan", queue: "doomed" });
+    await Promise.all([...plain, "fan-busy", "fan-lagging"].map((queue) => consume(connection, queue)));
+    const routes = [...plain.map((queue) => [`/queues/${queue}`, [queue]]), ["/exchanges/fan", fanned]];
+    const senders = await Promise.all(routes.map(([address]) => connection.openSender(address)));
+
+    const counts = () => routes.map(([, [queue]]) => ledger.of(queue).accepted.size);
+    const before = counts();
+    const floods = routes.map(([, queues], index) => flood(ledger, senders[index], queues));
+    await until("each sender has had a message accepted", () =>
+      counts().every((count, index) => count > before[index]),
+    );
+    await sleep(random.between(0, 100));
+    if (round % 5 === 4) await connection.deleteQueue("doomed");
+    await broker.stop("SIGKILL");
+    if ((await Promise.all(floods)).flat().some(({ fate }) => fate === "unknown")) inDoubt++;
+    await connection.close();
+  }
+
+  await using broker = await startOnFolder(folder);
+  await using connection = await open(broker);
+  t.equal(inDoubt, ROUNDS, "every kill met messages in flight");
+  t.equal(await connection.queueInfo("doomed"), undefined, "a queue that was deleted stays so");
+  for (const queue of [...plain, ...fanned]) {
+    const owed = ledger.owed(queue).length;
+    const numbers = await ledger.drain(connection, queue);
+    t.comment(`${queue}: ${ledger.of(queue).accepted.size} accepted, of which ${owed} were owed after the last kill`);
+    t.strictSame(ledger.owed(queue), [], `${queue} lost nothing`);
+    t.equal(new Set(numbers).size, numbers.length, `${queue} holds nothing twice`);
+    const inOrder = numbers.toSorted((a, b) => Number(b % 11 === 0) - Number(a % 11 === 0) || a - b);
+    t.ok(
+      numbers.every((n, index) => n === inOrder[index]),
+      `${queue} is in order of priority, then of sending`,
+    );
+  }
+  t.strictSame(ledger.wrong, [], "no message is damaged");
+  const [first, ...others] = fanned.map((queue) => [...ledger.of(queue).delivered].sort().join());
+  t.ok(
+    others.every((numbers) => numbers === first),
+    "a fanned-out message in doubt reached all its queues or none",
+  );
+
+  await connection.close();
+  await broker.stop();
+  const store = await openLmdbStore(folder);
+  t.strictSame((await store.load()).lanes, []);
+  await t.resolves(checkEmpty({ folder }), "no body or segment has leaked");
+  await store.close();
+});
+
+/** `disk.hold()` and `disk.fail()` last until `disk.mend()`, and `disk.isMet()` says that a commit has run into one. */
+async function checkAcceptsWaitForSync(t, connection, ledger, disk) {
+  await connection.declareQueue("jobs");
+  const sender = await connection.openSender("/queues/jobs");
+  const sendSome = () => Promise.all(Array.from({ length: 20 }, () => ledger.send(sender, ["jobs"])));
+  const { accepted } = ledger.of("jobs");
+
+  disk.hold();
+  const held = sendSome();
+  await until("a commit is held", disk.isMet);
+  await sleep(PATIENCE_MS);
+  t.equal(accepted.size, 0, "nothing is accepted while the sync is held back");
+  const transient = await connection.openSender("/queues/passing");
+  await t.resolves(transient.send({ durable: false, body: "passing" }), "the event loop is not held with it");
+  disk.mend();
+  await held;
+  t.equal(accepted.size, 20, "and all of them once it is done");
+
+  disk.fail();
+  const errors = await sendSome();
+  t.ok(disk.isMet());
+  t.strictSame([...new Set(errors.map((error) => error?.code))], ["rejected"], "a failed sync rejects its messages");
+  disk.mend();
+  await sendSome();
+  t.equal(accepted.size, 40, "the broker takes messages again once syncs work");
+}
+
+await t.test("no accept leaves before the store's commit has resolved", async (t) => {
+  const { commit } = LmdbStore.prototype;
+  t.teardown(() => (LmdbStore.prototype.commit = commit));
+  let fault;
+  let isMet = false;
+  LmdbStore.prototype.commit = async function (changes) {
+    isMet ||= fault !== undefined;
+    if (fault === "fail") throw new Error("the disk is on fire");
+    await commit.call(this, changes);
+    await until("the disk is mended", () => fault !== "hold");
+  };
+  const set = (next) => () => ([fault, isMet] = [next, false]);
+  await using broker = await createBroker({ port: 0, store: scratchFolder(t), queues: [{ name: "passing" }] });
+  await using connection = await open(broker);
+  const disk = { hold: set("hold"), fail: set("fail"), mend: set(undefined), isMet: () => isMet };
+  await checkAcceptsWaitForSync(t, connection, new Ledger(), disk);
+});
+
+for (const sync of ["data", "root"]) {
+  await t.test(`no accept leaves the real process before the system has synced the ${sync}`, { skip }, async (t) => {
+    const scratch = scratchFolder(t);
+    const [folder, orders, shim] = ["store", "orders", "faulty-disk.so"].map((name) => join(scratch, name));
+    await requireTools(cLibrary("unistd.h"));
+    await run(["cc", "-shared", "-fPIC", "-o", shim, "test/endurance/faulty-disk.c"]);
+    mkdirSync(orders);
+    const order = (kind) => () => {
+      rmSync(join(orders, "met"), { force: true });
+      writeFileSync(join(orders, `${kind}-${sync}`), "");
+    };
+    const mend = () => ["hold", "fail"].forEach((kind) => rmSync(join(orders, `${kind}-${sync}`), { force: true }));
+    const disk = { hold: order("hold"), fail: order("fail"), mend, isMet: () => existsSync(join(orders, "met")) };
+    const ledger = new Ledger();
+    {
+      await using broker = await startOnFolder(folder, { env: { LD_PRELOAD: shim, DISK_FAULTS: orders } });
+      await using connection = await open(broker);
+      await connection.declareQueue("passing");
+      await checkAcceptsWaitForSync(t, connection, ledger, disk);
+    }
+
+    await using broker = await startOnFolder(folder);
+    await using connection = await open(broker);
+    t.strictSame(
+      await ledger.drain(connection, "jobs").then((all) => all.sort()),
+      [...ledger.of("jobs").accepted].sort(),
+    );
+    t.strictSame(ledger.wrong, []);
+  });
+}
+
+await t.test("a full disk loses nothing, lets consumers carry on, and is recovered from", { skip }, async (t) => {
+  const LIMIT_BYTES = 3 * 1024 * 1024;
+  const folder = scratchFolder(t);
+  const ledger = new Ledger();
+  const queues = ["left", "right"];
+
+  async function start() {
+    const broker = await startOnFolder(folder);
+    await run(["prlimit", `--pid=${broker.pid}`, `--fsize=${LIMIT_BYTES}:`]);
+    return broker;
+  }
+
+  /** The broker takes a moment to find that it can write again. */
+  const patiently = (change) =>
+    until("a change is stored", () =>
+      change().then(
+        () => true,
+        () => false,
+      ),
+    );
+
+  async function declare(connection) {
+    await patiently(() => connection.declareExchange("both", { type: "fanout" }));
+    for (const queue of queues) await connection.declareQueue(queue);
+    for (const queue of queues) await connection.bind({ exchange: "both", queue });
+  }
+
+  /** Sends until the broker refuses, and returns how many it accepted. */
+  async function fill(connection) {
+    const before = ledger.of("left").accepted.size;
+    const sender = await connection.openSender("/exchanges/both");
+    const errors = await flood(ledger, sender, queues);
+    t.strictSame([...new Set(errors.map(({ code }) => code))], ["rejected"]);
+    t.match(errors[0].message, /file too large/, "the rejection names the cause");
+    t.equal(statSync(join(folder, DATA_FILE)).size, LIMIT_BYTES);
+    await sender.close();
+    return ledger.of("left").accepted.size - before;
+  }
+
+  async function drain(connection) {
+    for (const queue of queues) await ledger.drain(connection, queue);
+    t.strictSame(
+      queues.flatMap((queue) => ledger.owed(queue)),
+      [],
+      "all that was accepted is delivered",
+    );
+    await patiently(() => checkEmpty({ folder }));
+  }
+
+  let capacity;
+  {
+    await using broker = await start();
+    await using connection = await open(broker);
+    await declare(connection);
+    capacity = await fill(connection);
+    t.ok(capacity > 1000);
+    await drain(connection);
+    t.ok((await fill(connection)) > capacity / 2, "the room that consumers made is used again");
+  }
+  {
+    // It was killed while full, and starts full.
+    await using broker = await start();
+    await using connection = await open(broker);
+    await drain(connection);
+    t.ok((await fill(connection)) > capacity / 2, "also after a restart");
+    for (const queue of queues) {
+      await patiently(() => connection.deleteQueue(queue));
+      ledger.forget(queue);
+    }
+    await checkEmpty({ folder });
+    await declare(connection);
+    t.ok((await fill(connection)) > capacity / 2, "and so is the room of queues that were deleted");
+    await run(["prlimit", `--pid=${broker.pid}`, "--fsize=unlimited:"]);
+    const sender = await connection.openSender("/exchanges/both");
+    const errors = await Promise.all(Array.from({ length: 5000 }, () => ledger.send(sender, queues)));
+    t.strictSame(errors.filter(Boolean), [], "it goes on when the disk has room again");
+    await drain(connection);
+  }
+  t.strictSame(ledger.wrong, [], "nothing is damaged, and nothing that was rejected is delivered");
+});
+
+await t.test("the LMDB store keeps its contract over many more histories", async (t) => {
+  const createPlace = (folder = scratchFolder(t)) => ({ folder, open: () => openLmdbStore(folder) });
+  testStoreContract(t, { createPlace, checkEmpty, runs: 30, seed: SEED });
+
+  t.test("a message of 128 MiB", async (t) => {
+    const store = await createPlace().open();
+    const message = messageOf(128 * 1024 * 1024);
+    await store.commit([add(message, entryAt(1, 1))]);
+    t.equal(Buffer.compare((await store.read(wholeLane(1)))[0].bytes, message.bytes), 0);
+    await store.close();
+  });
+});
