@@ -2,7 +2,6 @@ import t from "tap";
 import { startLinkwire } from "../../../tools/peers/linkwire.js";
 import { withPeer } from "../support/with-peer.js";
 import type { Description } from "./description.js";
-import { ordersExample } from "./orders.js";
 import { runSuite } from "./suite.js";
 
 const DEAD_LETTERS = "DLQ";
@@ -17,4 +16,4 @@ const linkwire: Description = {
 
 const setUp = () => startLinkwire({ queues: [{ name: DEAD_LETTERS }] });
 
-await withPeer(t, "Linkwire", setUp, (t, broker) => runSuite(t, broker, linkwire, [ordersExample]));
+await withPeer(t, "Linkwire", setUp, (t, broker) => runSuite(t, broker, linkwire));

@@ -25,7 +25,7 @@ export async function unsubscribe(
   // A link's name leaves out the topic, so it could be that of another topic's subscription.
   if (counterpart.dialect.unsubscribe === "close-link" && !counterpart.subscribers.has(address)) {
     const spelling = counterpart.spell("receiver", address);
-    const kept = await keptSource(counterpart, spelling, signal);
+    const kept = await keptSource(counterpart, spelling, signal).catch(explainLock);
     if (kept === undefined) return;
     if (!(await isOfTopic(counterpart, kept, { ...spelling.terminus, filter: kept.filter }, signal))) {
       const message = "The subscription was kept, because it is to another topic. Name that one to unsubscribe";
@@ -62,12 +62,12 @@ export async function closeDurableLink(
 ): Promise<void> {
   const inquiry = counterpart.inquire();
   try {
-    const stored = await lookUp(inquiry, link, signal);
+    const stored = await lookUp(inquiry, link, signal).catch(explainLock);
     if (stored === undefined) return;
     stored.destroyOnClose();
     await stored.close();
     const failure = await stored.closed;
-    if (failure !== undefined) throw failure.condition === "amqp:resource-locked" ? inUse() : failure;
+    if (failure !== undefined) explainLock(failure);
     if (!stored.answered)
       throw new AmqpError("timeout", "The broker did not confirm the deletion", { retryable: true });
     if (counterpart.dialect.keepsQuietly !== true) return;
@@ -175,6 +175,10 @@ async function lookUp(
     if ((error as AmqpError).condition !== "amqp:not-found") throw error;
   }
   return undefined;
+}
+
+function explainLock(error: AmqpError): never {
+  throw error.condition === "amqp:resource-locked" ? inUse() : error;
 }
 
 function inUse(): AmqpError {
