@@ -4,8 +4,9 @@ import type { Wire } from "../client/wire.js";
 import type { Open } from "../engine/performatives.generated.js";
 import { AmqpError } from "../errors/amqp-error.js";
 import { type AttachRequest, nodeTerminus } from "../link/attach.js";
+import type { ReceivingEnd, SendingEnd } from "../link/link.js";
 import type { Hosts } from "../nodes/host/hosts.js";
-import { HOST_CAPABILITIES, attach } from "../nodes/host/links.js";
+import { HOST_CAPABILITIES, attach, resume } from "../nodes/host/links.js";
 import { Clients, type Reception, type Visitor } from "../peer/clients.js";
 import type { Authenticator } from "../sasl/server.js";
 import type { Transport } from "../transport/transport.js";
@@ -114,6 +115,10 @@ class Guest implements Client, Reception {
 
   objectionToLink(): AmqpError | undefined {
     return this.#parts.connections.objectionToLink(this.visit);
+  }
+
+  onResumed(end: SendingEnd | ReceivingEnd): void {
+    resume(end, this.visit.caller);
   }
 
   route(request: AttachRequest): void {

@@ -9,7 +9,7 @@ import { type AttachRequest, RESUME_CAPABILITY, nodeTerminus, refusal } from "..
 import type { Remote } from "../link/remote.js";
 import type { Authenticator } from "../sasl/server.js";
 import type { Transport } from "../transport/transport.js";
-import { Container } from "./container.js";
+import { Container, type Realm } from "./container.js";
 import type { ListenOptions } from "./listen-options.js";
 
 const MAX_CONNECTIONS = 10_000;
@@ -23,9 +23,7 @@ export interface Visitor {
 }
 
 /** What a listener does for one client. */
-export interface Reception {
-  /** Link names are told apart by this too. */
-  readonly virtualHost?: string;
+export interface Reception extends Realm {
   /** Why the client may not have the link that it has just asked for, if a limit says so. */
   objectionToLink?(): AmqpError | undefined;
   route(request: AttachRequest): void;
@@ -155,7 +153,7 @@ export class Clients {
 
   #admit(attachment: Attachment, remote: Remote, reception: Reception): void {
     const request = attachment.awaitsAnswer
-      ? this.#container.admit(attachment, remote, reception.virtualHost)
+      ? this.#container.admit(attachment, remote, reception)
       : undefined;
     if (request !== undefined) reception.route(request);
   }

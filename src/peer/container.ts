@@ -25,10 +25,20 @@ const RESUME_TIMEOUT_MS = 5 * 60_000;
 const MAX_SUSPENDED_LINKS = 1000;
 const STOLEN = "amqp:link:stolen";
 
+/** The part of a listener that one client's links lead into. */
+export interface Realm {
+  /** Link names are told apart by this too. */
+  readonly virtualHost?: string;
+  /** A link that another of the client's connections had joined to this end has resumed on this one. */
+  onResumed?(end: SendingEnd | ReceivingEnd): void;
+}
+
 /** A client's link, under the key that its name has here. */
 interface Known {
   readonly key: string;
   readonly link: WireLink;
+  /** What it was first joined to. */
+  readonly end: SendingEnd | ReceivingEnd;
   /** The address that the client asked for. */
   readonly address: string | undefined;
   cancelExpiry: () => void;
@@ -52,9 +62,9 @@ export class Container {
   }
 
   /** Resumes the link that this attach names and returns nothing, or returns a request for a new link. */
-  admit(attachment: Attachment, remote: Remote, virtualHost?: string): AttachRequest | undefined {
+  admit(attachment: Attachment, remote: Remote, realm: Realm): AttachRequest | undefined {
     const attach = attachment.remote!;
-    const key = JSON.stringify([virtualHost, remote.user, remote.containerId, attach.role, attach.name]);
+    const key = JSON.stringify([realm.virtualHost, remote.user, remote.containerId, attach.role, attach.name]);
     const known = this.#known.get(key);
     if (this.#refuseIfStale(key, attachment)) return undefined;
     const sameNode = known?.address === nodeTerminus(attach.role, attach)?.address;
@@ -64,6 +74,7 @@ export class Container {
     }
     known.link.attachment?.detach(true, stolen());
     this.#wake(known);
+    realm.onResumed?.(known.end);
     if (attach.desiredCapabilities.includes(STREAM_CAPABILITY)) {
       known.link.terms = { ...known.link.terms, maxMessageSize: undefined };
     }
@@ -88,7 +99,7 @@ export class Container {
       if (!attachment.awaitsAnswer) return link.close({ error: undefined, destroy: false });
       // The same name may have been attached elsewhere while this attach waited for its answer.
       this.#evict(key);
-      this.#known.set(key, { key, link, address: nodeTerminus(attach.role, attach)?.address, cancelExpiry: ignore });
+      this.#known.set(key, { key, link, end, address: nodeTerminus(attach.role, attach)?.address, cancelExpiry: ignore });
       this.#answer(link, attachment, remote);
     };
     return {

@@ -6,7 +6,7 @@ import { WebSocket } from "ws";
 import { ConfigurationFile } from "../../src/broker/configuration/file.js";
 import { run, start } from "../cli/command.js";
 import { AMQP_HEADER, mockClient } from "../support/mock-peer.js";
-import { acceptMany, connectTo, failure, lull, numbered, proxyTo, range, startPeer } from "../support/scenario.js";
+import { acceptMany, connectTo, failure, lull, nextStatus, numbered, proxyTo, range, startPeer } from "../support/scenario.js";
 import { scratchFolder, startBroker } from "./start.js";
 
 /** The broker's own calls and a client's must do the same. */
@@ -163,6 +163,22 @@ tap.test("exactly-once links resume, so cuts neither lose nor repeat a message",
     await sending;
   }
   t.strictSame(bodies, range(1000));
+  await receiver.close();
+  t.equal((await broker.queueInfo("q")).messageCount, 0);
+});
+
+tap.test("links that have resumed take part in their new connection's transactions", async (t) => {
+  const broker = await startBroker(t);
+  const proxy = await proxyTo(t, broker.url);
+  const connection = await connectTo(t, proxy.url);
+  const options = { guarantee: "exactly-once" };
+  const [sender, receiver] = [await connection.openSender("q", options), await connection.openReceiver("q", options)];
+  const resumed = Promise.all([nextStatus(sender, "attached"), nextStatus(receiver, "attached")]);
+  proxy.cut();
+  await resumed;
+  await connection.transaction((transaction) => sender.send({ body: 1 }, { transaction }));
+  const delivery = await receiver.receive();
+  await connection.transaction((transaction) => delivery.accept({ transaction }));
   await receiver.close();
   t.equal((await broker.queueInfo("q")).messageCount, 0);
 });

@@ -1,11 +1,12 @@
 // Joins AMQP 1.0 links, from the wire or from this process, to a virtual host's nodes.
 import type { AmqpError } from "../../errors/amqp-error.js";
 import { type AttachRequest, type LinkTerms, refusal } from "../../link/attach.js";
-import type { Closure } from "../../link/link.js";
+import type { Closure, ReceivingEnd, SendingEnd } from "../../link/link.js";
 import { task } from "../../link/scheduler.js";
 import type { Source, Target } from "../../message/terminus.js";
 import { FILTER_CAPABILITIES, type FilterSet, compileFilters } from "../filters/filter-set.js";
 import { numberIn } from "../plain.js";
+import { Consumer } from "../queue/consumer.js";
 import { FAILED } from "../queue/handout.js";
 import type { Queue } from "../queue/queue.js";
 import { Coordinator, TRANSACTION_CAPABILITIES } from "../transactions/coordinator.js";
@@ -42,6 +43,12 @@ export function attach(host: VirtualHost, caller: Caller, request: AttachRequest
   };
   // Links that were closed just before, such as one that this one takes over from, leave their nodes first.
   host.context.scheduler.defer(task(() => void (request.withdrawn || answer().catch(refuse))));
+}
+
+/** A link that `attach` joined to this end has resumed on the caller's connection, whose transactions it now names. */
+export function resume(end: SendingEnd | ReceivingEnd, caller: Caller): void {
+  if (end instanceof Publisher) end.onResumed(caller);
+  else if (end instanceof Consumer) end.options.caller = caller;
 }
 
 function mayReject({ source }: LinkTerms): boolean {

@@ -18,7 +18,7 @@ import { refused, rejection } from "./refusals.js";
 const WINDOW = 2048;
 
 export interface PublisherOptions {
-  readonly caller: Caller;
+  caller: Caller;
   /** Throws if the message has nowhere that it may go. */
   readonly destinationFor: (head: Head) => Destination;
   /** Whether the sender knows the outcome "rejected". */
@@ -69,6 +69,10 @@ export class Publisher implements ReceivingEnd, Feeder {
 
   close(error: AmqpError): void {
     this.#leave({ error, destroy: true });
+  }
+
+  onResumed(caller: Caller): void {
+    this.#options.caller = caller;
   }
 
   #leave(closure: Closure): void {

@@ -11,7 +11,8 @@ import type { Handout } from "./handout.js";
 import type { Queue } from "./queue.js";
 
 export interface ConsumerOptions {
-  readonly caller: Caller;
+  /** It changes when the link resumes on another connection. */
+  caller: Caller;
   /** A link's name or a consumer tag, for whoever looks at the queue. */
   readonly name?: string | undefined;
   /** Its messages leave the queue as they are sent. */
