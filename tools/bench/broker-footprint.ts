@@ -1,10 +1,11 @@
 // `npm run bench:footprint`: how soon `linkwire broker` listens, and what an idle connection costs it. Needs Linux.
 import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Connection, connect } from "../../src/index.js";
+import { ROOT } from "../peers/cache.js";
 import { Child } from "../peers/child.js";
 import { createScratch } from "../peers/cleanup.js";
-import { COMMAND } from "../peers/linkwire.js";
 import { describeMachine, formatNumber, formatTable } from "./table.js";
 
 const LAUNCHES = 9;
@@ -15,8 +16,8 @@ const MAX_KIB_EACH = 25;
 /** No collection is forced, so this is what an operator would see. */
 const SETTLE_MS = 3000;
 
-/** The compiled command by default. Name dist/esm/src/cli/main.js to measure what is shipped. */
-const command = process.argv[2] ?? COMMAND;
+/** What is shipped, which starts sooner than what the tests run. */
+const COMMAND = join(ROOT, "dist/esm/src/cli/main.js");
 
 interface Launch {
   readonly child: Child;
@@ -27,7 +28,7 @@ interface Launch {
 
 async function launch(store: string): Promise<Launch> {
   const startedAt = performance.now();
-  const child = new Child([process.execPath, command, "broker", "--port", "0", "--store", store]);
+  const child = new Child([process.execPath, COMMAND, "broker", "--port", "0", "--store", store]);
   const line = await child.line(/listening on/, { stream: "stderr" });
   const wallMs = performance.now() - startedAt;
   // User and system time of all threads, in hundredths of a second.

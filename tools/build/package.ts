@@ -2,6 +2,7 @@
 import { chmodSync, rmSync } from "node:fs";
 import { resolve } from "node:path";
 import ts from "typescript";
+import { bundleCommand } from "./command.js";
 import { ENTRY_POINTS, writeManifest } from "./manifest.js";
 
 /** What the declarations need of the standard library, whatever `lib` their user has chosen. */
@@ -39,4 +40,5 @@ function compile(outDir: string, type: string, exclude: readonly string[], forma
 rmSync("dist", { recursive: true, force: true });
 compile("dist/esm", "module", [], {});
 compile("dist/cjs", "commonjs", ["src/cli"], { module: "CommonJS", moduleResolution: "Bundler" });
+await bundleCommand(COMMAND);
 chmodSync(COMMAND, 0o755);

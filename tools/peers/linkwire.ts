@@ -7,7 +7,7 @@ import { Child, type ChildOptions } from "./child.js";
 import { createScratch } from "./cleanup.js";
 
 /** The command, as compiled beside this file. */
-export const COMMAND = join(import.meta.dirname, "../../src/cli/main.js");
+const COMMAND = join(import.meta.dirname, "../../src/cli/main.js");
 
 const LOGIN = { username: "linkwire", password: "secret" };
 
