@@ -25,9 +25,7 @@ Example, with no broker:
 
 for (const define of [defineSend, defineReceive, defineBroker]) define(program);
 
-try {
-  await program.parseAsync();
-} catch (error) {
+void program.parseAsync().catch((error: unknown) => {
   if (!(error instanceof CommanderError)) throw error;
   process.exitCode = error.exitCode === 0 ? EXIT.success : EXIT.usage;
-}
+});

@@ -17,7 +17,7 @@ const MAX_KIB_EACH = 25;
 const SETTLE_MS = 3000;
 
 /** What is shipped, which starts sooner than what the tests run. */
-const COMMAND = join(ROOT, "dist/esm/src/cli/main.js");
+const COMMAND = join(ROOT, "dist/linkwire.cjs");
 
 interface Launch {
   readonly child: Child;

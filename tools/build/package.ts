@@ -8,7 +8,7 @@ import { ENTRY_POINTS, writeManifest } from "./manifest.js";
 /** What the declarations need of the standard library, whatever `lib` their user has chosen. */
 const LIBRARIES = `/// <reference lib="es2022" />\n/// <reference lib="esnext.disposable" />\n`;
 
-const COMMAND = "dist/esm/src/cli/main.js";
+const COMMAND = "dist/linkwire.cjs";
 
 function fail(diagnostics: readonly ts.Diagnostic[]): never {
   const host = { getCanonicalFileName: String, getCurrentDirectory: () => ".", getNewLine: () => "\n" };
@@ -40,5 +40,5 @@ function compile(outDir: string, type: string, exclude: readonly string[], forma
 rmSync("dist", { recursive: true, force: true });
 compile("dist/esm", "module", [], {});
 compile("dist/cjs", "commonjs", ["src/cli"], { module: "CommonJS", moduleResolution: "Bundler" });
-await bundleCommand(COMMAND);
+await bundleCommand("dist/esm/src/cli/main.js", COMMAND);
 chmodSync(COMMAND, 0o755);
