@@ -59,7 +59,9 @@ export class Listeners {
     if (users.size === 0 && tls?.ca === undefined && !trusting) {
       throw mistake([...path, "host"], `is ${host}, where listening needs users, tls.ca or allowAnonymous: true`);
     }
-    const withoutUsers = new Authenticator({ allowAnonymous: allowAnonymous ?? trusting, allowGuest: trusting });
+    // Anybody can be guest, who would otherwise have what anonymous clients are denied.
+    const allowGuest = trusting && shared.anonymousPermissions === undefined;
+    const withoutUsers = new Authenticator({ allowAnonymous: allowAnonymous ?? trusting, allowGuest });
     const withUsers = new Authenticator({
       scram: (name) => users.verifierOf(name),
       knows: (name) => users.get(name) !== undefined,

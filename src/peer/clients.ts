@@ -152,9 +152,7 @@ export class Clients {
   }
 
   #admit(attachment: Attachment, remote: Remote, reception: Reception): void {
-    const request = attachment.awaitsAnswer
-      ? this.#container.admit(attachment, remote, reception)
-      : undefined;
+    const request = attachment.awaitsAnswer ? this.#container.admit(attachment, remote, reception) : undefined;
     if (request !== undefined) reception.route(request);
   }
 }

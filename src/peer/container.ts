@@ -99,7 +99,13 @@ export class Container {
       if (!attachment.awaitsAnswer) return link.close({ error: undefined, destroy: false });
       // The same name may have been attached elsewhere while this attach waited for its answer.
       this.#evict(key);
-      this.#known.set(key, { key, link, end, address: nodeTerminus(attach.role, attach)?.address, cancelExpiry: ignore });
+      this.#known.set(key, {
+        key,
+        link,
+        end,
+        address: nodeTerminus(attach.role, attach)?.address,
+        cancelExpiry: ignore,
+      });
       this.#answer(link, attachment, remote);
     };
     return {

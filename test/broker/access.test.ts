@@ -112,14 +112,16 @@ tap.test("a message names only its own sender, unless that is an impersonator", 
   await t.resolves(send(BOB, "ada"));
 });
 
-tap.test("anonymous clients beside users have the permissions that are given to them", async (t) => {
+tap.test("anonymous clients have the permissions that are given to them, and cannot become guest", async (t) => {
   const options = { users: [user(ADA)], allowAnonymous: true, queues: [{ name: "news" }] };
   await t.rejects(startBroker(t, options), { message: /^anonymousPermissions is missing/ });
-  const { url } = await startBroker(t, { ...options, anonymousPermissions: [{ read: "^news$" }] });
-  const anonymous = await connectTo(t, url);
-  await t.resolves(anonymous.openReceiver("news"));
-  await t.rejects(anonymous.openSender("news"), FORBIDDEN);
-  await t.rejects(connectTo(t, url, GUEST), REFUSED);
+  for (const users of [options.users, []]) {
+    const { url } = await startBroker(t, { ...options, users, anonymousPermissions: [{ read: "^news$" }] });
+    const anonymous = await connectTo(t, url);
+    await t.resolves(anonymous.openReceiver("news"));
+    await t.rejects(anonymous.openSender("news"), FORBIDDEN);
+    await t.rejects(connectTo(t, url, GUEST), REFUSED);
+  }
 });
 
 tap.test("virtual hosts share neither queues nor link names, and are closed to others", async (t) => {

@@ -4,9 +4,19 @@ import { createBroker } from "linkwire/broker";
 import tap from "tap";
 import { WebSocket } from "ws";
 import { ConfigurationFile } from "../../src/broker/configuration/file.js";
-import { run, start } from "../cli/command.js";
+import { start } from "../cli/command.js";
 import { AMQP_HEADER, mockClient } from "../support/mock-peer.js";
-import { acceptMany, connectTo, failure, lull, nextStatus, numbered, proxyTo, range, startPeer } from "../support/scenario.js";
+import {
+  acceptMany,
+  connectTo,
+  failure,
+  lull,
+  nextStatus,
+  numbered,
+  proxyTo,
+  range,
+  startPeer,
+} from "../support/scenario.js";
 import { scratchFolder, startBroker } from "./start.js";
 
 /** The broker's own calls and a client's must do the same. */
@@ -264,6 +274,7 @@ tap.test("a configuration file is read as people save it, or the line is named",
     [`${user}*s3cret\n`, /line 3: .*needs quotes/],
     [`${user}!s3cret x\n`, /line 3: .*needs quotes/],
     [`${user}|s3cret\n`, /line 3: /],
+    ["store: a\nport:\u00a01\nhost: b\n", /line 2: .*no-break space/],
     ["logger: {}\n", /line 1: logger is not a known key/],
     [Buffer.from("\uFEFFport: 1", "utf16le"), /not saved as UTF-8/],
   ];
@@ -272,6 +283,21 @@ tap.test("a configuration file is read as people save it, or the line is named",
     t.match(error.message, message);
     t.notMatch(error.message, "s3cret");
   }
+});
+
+tap.test("what the broker cannot use is traced to its line too", async (t) => {
+  const path = join(scratchFolder(), "broker.yaml");
+  writeFileSync(path, "exchanges:\n  - name: x\n  - name: y\n    type: fan\n");
+  const file = new ConfigurationFile(path);
+  t.match(file.locate(await failure(startBroker(t, file.options))).message, /line 3: exchanges\[1\] .*"fan"/);
+});
+
+tap.test("the manual's example configures what it says", async (t) => {
+  const { options } = new ConfigurationFile(join(import.meta.dirname, "../../../docs/examples/broker/broker.yaml"));
+  const { url } = await startBroker(t, { ...options, port: 0, store: "memory" });
+  const billing = await connectTo(t, `${url}/shop`, { username: "billing", password: "change me too" });
+  await (await billing.openSender({ exchange: "orders", routingKey: "eu.paid" })).send({ body: 7 });
+  t.strictSame(await acceptMany(await billing.openReceiver({ queue: "invoices" }), 1), [7]);
 });
 
 tap.test("the command needs no configuration, stops on SIGTERM, and finds its messages again", async (t) => {
@@ -292,13 +318,4 @@ tap.test("the command needs no configuration, stops on SIGTERM, and finds its me
   const second = start(t, ["broker", "--port", "0", "--config", join(cwd, "etc/broker.yaml")]);
   const again = await connectTo(t, await second.url(), { username: "a", password: "b" });
   t.strictSame(await acceptMany(await again.openReceiver("q"), 1), ["kept"]);
-});
-
-tap.test("the command names the line of what the broker cannot use", async (t) => {
-  const file = join(scratchFolder(), "broker.yaml");
-  writeFileSync(file, "store: memory\nexchanges:\n  - name: x\n  - name: y\n    type: fan\n");
-  t.match(await run(t, ["broker", "--port", "0", "--config", file]), {
-    code: 2,
-    stderr: /line 4: exchanges\[1\] .*fan/,
-  });
 });

@@ -76,9 +76,9 @@ for (const [origin, prepare] of Object.entries({ "npm pack": pack, git: commitCo
       t.match(JSON.parse(await runIn(project, JEST, "--json", "--no-cache")), { numPassedTests: 1, success: true });
     });
 
-    await t.test("the library loads nothing that only the command or WebSocket needs", async (t) => {
+    await t.test("the library loads nothing that only the broker, the command or WebSocket needs", async (t) => {
       const loaded = JSON.parse(await runIn(project, "node", "loaded.cjs"));
-      t.strictSame(loaded, { byLinkwire: [], byUs: ["commander", "pino", "ws"] });
+      t.strictSame(loaded, { byLinkwire: [], byUs: ["commander", "pino", "valibot", "ws"] });
     });
 
     await t.test("the declarations pass tsc --strict", async (t) => {
@@ -98,6 +98,17 @@ for (const [origin, prepare] of Object.entries({ "npm pack": pack, git: commitCo
       const [, url] = listening.exec(await receiver.line(listening, { stream: "stderr" }))!;
       await runIn(project, linkwire, "send", url, "jobs", "hello");
       t.equal(await receiver.output(), "hello");
+    });
+
+    await t.test("the command runs a configured broker", async (t) => {
+      const linkwire = join(project, "node_modules/.bin/linkwire");
+      writeFileSync(join(project, "broker.yaml"), "port: 0");
+      await using broker = new Child(plain(linkwire, "broker", "--config", "broker.yaml"), { cwd: project });
+      const [url] = /amqp:[^"]+/.exec(await broker.line(/listening on/, { stream: "stderr" }))!;
+      await runIn(project, linkwire, "send", url, "jobs", "hello");
+      t.equal(await runIn(project, linkwire, "receive", url.replace("amqp", "ws"), "jobs", "--count", "1"), "hello");
+      await broker.stop();
+      t.equal(await broker.exited, 0);
     });
   });
 }

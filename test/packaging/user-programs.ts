@@ -4,6 +4,13 @@ const EXCHANGE = `
 async function exchange() {
   const peer = await listen({ host: "127.0.0.1", port: 0 });
   const inbox = await peer.openReceiver("jobs");
+  const permissions = [{ configure: "^q$", write: "^q$" }];
+  const broker = await createBroker({ port: 0, store: "data", users: [{ name: "a", password: "b", permissions }] });
+  const user = await connect(broker.url, { username: "a", password: "b" });
+  await (await user.openSender("q")).send({ body: "stored" });
+  const stored = await broker.purgeQueue("q");
+  await user.close();
+  await broker.close();
   const connection = await connect(peer.url);
   const jobs = await connection.openSender("jobs");
   const sent = jobs.send({ applicationProperties: { at: new Date(5) }, body: { id: 7, bytes: Buffer.from("ab") } });
@@ -13,22 +20,28 @@ async function exchange() {
   const { body, applicationProperties } = delivery.message;
   await connection.close();
   await peer.close();
-  return [body.id, body.bytes.length, applicationProperties.at.getTime(), decode(encode("codec"))].join(" ");
+  return [body.id, body.bytes.length, applicationProperties.at.getTime(), decode(encode("codec")), stored].join(" ");
 }`;
 
-export const EXCHANGED = "7 2 5 codec";
+export const EXCHANGED = "7 2 5 codec 1";
 
-const IMPORTS = `import { connect, listen } from "linkwire"; import { decode, encode } from "linkwire/codec";`;
-const REQUIRES = `const { connect, listen } = require("linkwire"); const { decode, encode } = require("linkwire/codec");`;
+const IMPORTS = `import { connect, listen } from "linkwire"; import { decode, encode } from "linkwire/codec";
+import { createBroker } from "linkwire/broker";`;
+const REQUIRES = `const { connect, listen } = require("linkwire"); const { decode, encode } = require("linkwire/codec");
+const { createBroker } = require("linkwire/broker");`;
 
 const TYPED = `
 import { AmqpError, connect, listen, type Delivery } from "linkwire";
+import { createBroker } from "linkwire/broker";
 import { decodeMessage, encodeMessage } from "linkwire/codec";
 
 interface Job { id: number }
 
 export async function main(): Promise<void> {
   await using peer = await listen({ host: "127.0.0.1", port: 0 });
+  await using broker = await createBroker({ port: 0, users: [{ name: "a", roles: ["monitoring"] }] });
+  // @ts-expect-error: the broker is typed
+  const count: string = await broker.purgeQueue("q");
   await using inbox = await peer.openReceiver<Job>("jobs", { credit: 100 });
   await using connection = await connect(peer.url);
   await using jobs = await connection.openSender<Job>("jobs");
@@ -49,13 +62,14 @@ export const USER_PROGRAMS = {
   "import.mjs": `${IMPORTS} ${EXCHANGE} console.log(await exchange());`,
   "require.cjs": `${REQUIRES} ${EXCHANGE} exchange().then(console.log);`,
   "jest.test.js": `${REQUIRES} ${EXCHANGE} test("a message", async () => expect(await exchange()).toBe("${EXCHANGED}"));`,
-  // These three are CommonJS inside, so they show in the cache however they were loaded.
+  // The cache shows what is CommonJS inside however it was loaded, and the rest if it was required.
   "loaded.cjs": `
-    const loaded = () => ["commander", "pino", "ws"].filter((name) =>
+    const loaded = () => ["commander", "pino", "valibot", "ws"].filter((name) =>
       Object.keys(require.cache).some((file) => file.includes("/node_modules/" + name + "/")));
     require("linkwire");
     import("linkwire").then(async () => {
       const byLinkwire = loaded();
+      require("linkwire/broker");
       await Promise.all([import("commander"), import("pino"), import("ws")]);
       console.log(JSON.stringify({ byLinkwire, byUs: loaded() }));
     });`,

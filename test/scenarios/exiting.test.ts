@@ -6,6 +6,7 @@ import tap from "tap";
 const program = fileURLToPath(new URL("../support/exiting.js", import.meta.url));
 const STATES = [
   "busy",
+  "busy on a broker",
   "backing off",
   "waiting to attach again",
   "dialling again",

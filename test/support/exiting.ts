@@ -1,4 +1,8 @@
 // A program that gets into the state that its argument names, closes, and must then end by itself and in silence.
+import { mkdtempSync, rmSync } from "node:fs";
+import { connect as dialTcp } from "node:net";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
 import { connect, listen, stream } from "linkwire";
 import { startProxy } from "./proxy.js";
 
@@ -35,6 +39,23 @@ const STATES = {
     const endless = stream({ [Symbol.asyncIterator]: () => ({ next: () => never }) });
     calls.push((await connection.openSender("q")).send({ body: endless }));
     void Promise.allSettled(calls);
+    return connection;
+  },
+
+  async "busy on a broker"() {
+    const { createBroker } = await import("linkwire/broker");
+    const store = mkdtempSync(join(tmpdir(), "linkwire-"));
+    const broker = await createBroker({ port: 0, store, limits: { handshakeTimeoutMs: HOUR_MS } });
+    const connection = await connect(broker.url, { reconnect: slowly });
+    await connection.declareQueue("q", { arguments: { "x-message-ttl": HOUR_MS, "x-expires": HOUR_MS } });
+    const sender = await connection.openSender("q", { guarantee: "exactly-once" });
+    await Promise.all([sender.send({}), sender.send({}, { delayMs: HOUR_MS })]);
+    await sender.send({}, { transaction: await connection.beginTransaction() });
+    const halfHeader = dialTcp(broker.port, "127.0.0.1").on("error", ignore);
+    await new Promise((resolve) => halfHeader.write("AM", resolve));
+    await (await broker.openReceiver("q")).receive();
+    await broker.close(NOW);
+    rmSync(store, { recursive: true });
     return connection;
   },
 

@@ -13,7 +13,10 @@ export async function configureUsers(hosts: Hosts, options: BrokerOptions): Prom
   await checkPatterns(["anonymousPermissions"], options.anonymousPermissions);
   const users = await Users.load(hosts, options.anonymousPermissions);
   // A start that has lost its configuration must not open the broker to everybody.
-  if (options.users === undefined) return users;
+  if (options.users === undefined) {
+    if (users.size > 0) options.logger?.info({ users: users.size }, "the store has users, so clients must log in");
+    return users;
+  }
 
   const configured = await Promise.all(
     options.users.map(async (definition, index) => {

@@ -17,9 +17,10 @@ export class ConfigurationFile {
 
   constructor(file: string) {
     this.#file = file;
+    const text = this.#read();
     // Pretty errors would quote the line, which may hold a password.
-    this.#document = parseDocument(this.#read(), { lineCounter: this.#lines, prettyErrors: false, merge: true });
-    this.#checkSyntax();
+    this.#document = parseDocument(text, { lineCounter: this.#lines, prettyErrors: false, merge: true });
+    this.#checkSyntax(text);
     try {
       const options: unknown = this.#document.toJS() ?? {};
       checkBrokerOptions(options, "file");
@@ -47,11 +48,13 @@ export class ConfigurationFile {
     return text.replace(/\r\n?/g, "\n");
   }
 
-  #checkSyntax(): void {
+  #checkSyntax(text: string): void {
     const document = this.#document;
     // An unknown tag is only a warning, and would turn `password: !abc def` into another password.
     const [problem] = [...document.errors, ...document.warnings];
     if (problem !== undefined) {
+      const pasted = text.indexOf(":\u00a0");
+      if (pasted >= 0) throw this.#errorAt(pasted, "The colon is followed by a no-break space: type a plain one");
       const reason = problem.code === "TAG_RESOLVE_FAILED" ? QUOTE_IT : problem.message.replace(/: .*/s, "");
       throw this.#errorAt(problem.pos[0], `This is not valid YAML or JSON: ${reason}`);
     }
@@ -64,9 +67,9 @@ export class ConfigurationFile {
   }
 
   /** Of the key, or of the nearest thing above it that is there. */
-  #offsetOf(path: KeyPath): number {
+  #offsetOf(path: KeyPath): number | undefined {
     let node: unknown = this.#document.contents;
-    let offset = 0;
+    let offset: number | undefined;
     for (const step of path) {
       const pair = isMap(node) ? node.items.find(({ key }) => isScalar(key) && String(key.value) === step) : undefined;
       node = isSeq(node) ? node.items[step as number] : pair?.value;
@@ -76,8 +79,9 @@ export class ConfigurationFile {
     return offset;
   }
 
-  #errorAt(offset: number, message: string, cause?: unknown): AmqpError {
-    return invalidArgument(`${this.#file}, line ${this.#lines.linePos(offset).line}: ${message}`, cause);
+  #errorAt(offset: number | undefined, message: string, cause?: unknown): AmqpError {
+    const line = offset === undefined ? "" : `, line ${this.#lines.linePos(offset).line}`;
+    return invalidArgument(`${this.#file}${line}: ${message}`, cause);
   }
 }
 
