@@ -28,8 +28,8 @@ export async function bundleCommand(main: string, outfile: string): Promise<void
 function keepPlaces(folder: string): Plugin {
   return {
     name: "keep-places",
-    setup({ onLoad }) {
-      onLoad({ filter: /\.js$/ }, ({ path }) => {
+    setup(bundler) {
+      bundler.onLoad({ filter: /\.js$/ }, ({ path }) => {
         const place = JSON.stringify(`./${relative(folder, path).replaceAll(sep, "/")}`);
         const url = `new URL(${place}, require("node:url").pathToFileURL(__filename)).href`;
         return { contents: readFileSync(path, "utf8").replaceAll("import.meta.url", url) };
