@@ -8,37 +8,66 @@ export interface Settler<O> {
 
 /** A channel's delivery tags, and the deliveries that wait for the client's word. */
 export class Unacked {
-  readonly #handouts = new Map<number, Handout>();
+  /**
+   * Those with the latest tags, each at its tag's remainder. A Map will not do for these: each table that it outgrows
+   * keeps the next alive, so that every message would survive the collection of young garbage.
+   */
+  #ring: (Handout | undefined)[] = [undefined, undefined];
+  /** Those that the ring has left behind, so that one slow delivery does not make it grow without end. */
+  readonly #stragglers = new Map<number, Handout>();
+  #count = 0;
   #lastTag = 0;
   /** No lower tag is waiting. A range starts here, so it costs what it settles, however many others wait. */
   #floor = 1;
 
   /** Gives the next tag, and keeps the delivery under it if there is one to keep. */
   issue(handout: Handout | undefined): number {
-    const tag = ++this.#lastTag;
-    if (this.#handouts.size === 0) this.#floor = tag;
-    if (handout !== undefined) this.#handouts.set(tag, handout);
-    return tag;
+    const tag = this.#lastTag + 1;
+    const inTheWay = this.#ring[tag & (this.#ring.length - 1)];
+    if (inTheWay !== undefined) {
+      if (2 * this.#count > this.#ring.length) this.#grow();
+      else this.#stragglers.set(tag - this.#ring.length, inTheWay);
+    }
+    this.#ring[tag & (this.#ring.length - 1)] = handout;
+    if (this.#count === 0) this.#floor = tag;
+    if (handout !== undefined) this.#count++;
+    return (this.#lastTag = tag);
   }
 
   /** With `multiple`, it takes all up to the tag, and all there are if that is 0. */
   take<O>(tag: number, multiple: boolean, settler: Settler<O>, outcome: O): void {
-    const handouts = this.#handouts;
     const all = multiple && tag === 0;
-    if (!all && !handouts.has(tag)) throw new Exception("PRECONDITION_FAILED", `unknown delivery tag ${tag}`);
+    const named = all ? undefined : this.#remove(tag);
+    if (!all && named === undefined) throw new Exception("PRECONDITION_FAILED", `unknown delivery tag ${tag}`);
     const last = all ? this.#lastTag : tag;
-    const first = multiple ? this.#floor : tag;
-    if (first === this.#floor) this.#floor = last + 1;
-    for (let next = first; next <= last && handouts.size > 0; next++) {
-      const handout = handouts.get(next);
-      if (handout === undefined) continue;
-      handouts.delete(next);
-      settler.settle(handout, outcome, next);
+    for (; multiple && this.#floor <= last && this.#count > 0; this.#floor++) {
+      const handout = this.#remove(this.#floor);
+      if (handout !== undefined) settler.settle(handout, outcome, this.#floor);
     }
+    if (this.#floor === tag) this.#floor++;
+    if (named !== undefined) settler.settle(named, outcome, tag);
   }
 
   putBack(tag: number, handout: Handout): void {
-    this.#handouts.set(tag, handout);
+    this.#stragglers.set(tag, handout);
+    this.#count++;
     this.#floor = Math.min(this.#floor, tag);
+  }
+
+  #remove(tag: number): Handout | undefined {
+    const ring = this.#ring;
+    const slot = tag & (ring.length - 1);
+    let handout = tag <= this.#lastTag && tag > this.#lastTag - ring.length ? ring[slot] : undefined;
+    if (handout !== undefined) ring[slot] = undefined;
+    else if ((handout = this.#stragglers.get(tag)) === undefined) return undefined;
+    else this.#stragglers.delete(tag);
+    this.#count--;
+    return handout;
+  }
+
+  #grow(): void {
+    const old = this.#ring;
+    const ring = (this.#ring = new Array<Handout | undefined>(2 * old.length).fill(undefined));
+    for (let tag = this.#lastTag; tag > this.#lastTag - old.length; tag--) ring[tag & (ring.length - 1)] = old[tag & (old.length - 1)];
   }
 }

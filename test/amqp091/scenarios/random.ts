@@ -69,7 +69,7 @@ export function randomScript(seed: number, steps: number): Script {
       const toggle = () => {
         const noAck = random.chance(0.15);
         if (reader.consuming) actor.call("BasicCancel", { consumerTag: reader.consuming });
-        reader.consuming = !reader.consuming && (noAck ? "auto" : "manual");
+        reader.consuming = !reader.consuming && `${noAck ? "auto" : "manual"}-${step}`;
         if (reader.consuming) actor.qos(random.between(0, 3)).consume(queue, { consumerTag: reader.consuming, noAck });
       };
       const rarely = some(
