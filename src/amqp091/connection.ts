@@ -71,6 +71,7 @@ export class Connection implements TransportHandler, FrameHandler, HandshakeOwne
       await this.#leave();
       this.#sendClose(new Exception("CONNECTION_FORCED", error.description ?? error.message), 0);
     }
+    this.#limitClosing();
     return this.closed;
   }
 
@@ -241,7 +242,7 @@ export class Connection implements TransportHandler, FrameHandler, HandshakeOwne
 
   #limitClosing(): void {
     clearTimeout(this.#deadline);
-    this.#deadline = setTimeout(() => this.#socket.destroy(), CLOSE_OK_MS);
+    this.#deadline = setTimeout(() => this.#socket.destroy(), CLOSE_OK_MS).unref();
   }
 
   #drop(reason: string): void {

@@ -50,6 +50,12 @@ export class Session implements Client {
     this.caller = this.#visit.caller;
   }
 
+  /** On RabbitMQ a message is in its queue before it is synced, so applications look for it there at once. */
+  async catchUpWith(queue: string): Promise<void> {
+    // A failure is the business of those who published.
+    if (this.host.queues.get(queue)?.pendingCount) await this.hosts.stored().catch(() => undefined);
+  }
+
   /** Throws if it may not have one more. */
   checkConsumerLimit(): void {
     const { maxConsumers } = this.limits;
@@ -76,9 +82,10 @@ export class Session implements Client {
     });
   }
 
-  /** From now on, pressure neither stops nor starts the reading. */
+  /** From now on nothing is delivered, and pressure neither stops nor starts the reading. */
   beginLeaving(): void {
     this.#leaving = true;
+    this.socket.stopDeliveries();
     this.#unwatch();
   }
 

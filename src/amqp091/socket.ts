@@ -25,6 +25,8 @@ export class Socket implements Task {
   readonly #frames = new FrameWriter();
   #writable = true;
   #ended = false;
+  #leaving = false;
+  readonly #onRoom: (() => void)[] = [];
   #paused = false;
   #blocked = false;
   #waitingBytes = 0;
@@ -50,7 +52,19 @@ export class Socket implements Task {
   }
 
   get congested(): boolean {
-    return !this.#writable || this.#ended || this.#frames.length >= BATCH_BYTES;
+    return !this.#writable || this.#leaving || this.#frames.length >= BATCH_BYTES;
+  }
+
+  /** Waits until the client has read what it was sent. Resolves to false if it is to be sent no more messages. */
+  async takesMore(): Promise<boolean> {
+    if (!this.#writable && !this.#leaving) await new Promise<void>((resolve) => this.#onRoom.push(resolve));
+    return !this.#leaving;
+  }
+
+  /** The connection is closing, so a message that is sent now may never be seen. */
+  stopDeliveries(): void {
+    this.#leaving = true;
+    for (const resolve of this.#onRoom.splice(0)) resolve();
   }
 
   run(): void {
@@ -74,6 +88,7 @@ export class Socket implements Task {
     this.#writable = true;
     this.#unreadAnswerBytes = 0;
     this.waiters.wake();
+    for (const resolve of this.#onRoom.splice(0)) resolve();
     this.#steer();
   }
 
@@ -116,6 +131,7 @@ export class Socket implements Task {
 
   #stop(): void {
     this.#ended = true;
+    this.stopDeliveries();
     clearInterval(this.#heartbeat);
   }
 

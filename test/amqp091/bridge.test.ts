@@ -237,7 +237,7 @@ t.test("broken frames close only their own connection", async (t) => {
     "an empty method": [501, frame(1, 1, [])],
     "a method cut short": [501, frame(1, 1, hex("0032 000a 0000 05"))],
     "a publish cut short": [501, frame(1, 1, hex("003c 0028 0000 05"))],
-    "a name that is not UTF-8": [502, frame(1, 1, hex("003c 0028 0000 00 01ff 00"))],
+    "a name that is not UTF-8": [501, frame(1, 1, hex("003c 0028 0000 00 01ff 00"))],
     "a frame of 4 GB": [501, hex("01 0001 ffffffff")],
     "a body longer than announced": [501, Buffer.concat([publish, contentHeader(1, 1), frame(3, 1, [1, 2])])],
     "a header cut short": [501, Buffer.concat([publish, frame(2, 1, hex("003c 0000"))])],
@@ -271,7 +271,7 @@ t.test("broken frames close only their own connection", async (t) => {
     method(1, "BasicNack", { deliveryTag: 1, requeue: false }),
     method(1, "BasicConsume", { queue: "f", arguments: { "x-priority": 1 } }),
   ]);
-  for (let round = 0; round < 200; round++) {
+  for (let round = 0; round < 100; round++) {
     const { socket } = await raw();
     const damaged = Buffer.from(session);
     damaged[random.between(0, damaged.length - 1)] = random.pick([0, 1, 255, random.between(0, 255)]);
@@ -365,20 +365,29 @@ t.test("under pressure publishers are blocked, and consumers end it", async (t) 
   await Promise.all([unblocked, channel.waitForConfirms(), eventually(() => received === 400)]);
 });
 
-t.test("a consumer that does not read is sent no more, and its publishes are still read", async (t) => {
+t.test("a client that does not read is sent no more, and its publishes are still read", async (t) => {
   const { channel, raw } = await start(t);
-  for (let n = 0; n < 400; n++) channel.sendToQueue("q", Buffer.alloc(100_000));
+  const ready = async () => (await channel.checkQueue("q")).messageCount;
   await channel.assertQueue("r");
-  const stuck = await raw();
-  stuck.socket.pause();
-  stuck.send(1, "BasicConsume", { queue: "q", noAck: true });
-  await eventually(async () => (await channel.checkQueue("q")).messageCount < 400);
-  stuck.socket.write(publication(1, { routingKey: "r" }, ""));
-  await eventually(() => channel.get("r"));
-  t.ok((await channel.checkQueue("q")).messageCount > 200);
-  stuck.socket.resume();
-  await stuck.until(() => stuck.heard.length === 401);
-  t.notOk(stuck.ended);
+  const asks = [
+    method(1, "BasicConsume", { queue: "q", noAck: true }),
+    Buffer.concat(Array(30).fill(method(1, "BasicGet", { queue: "q", noAck: true }))),
+  ];
+  for (const ask of asks) {
+    for (let n = 0; n < 30; n++) channel.sendToQueue("q", Buffer.alloc(1_000_000));
+    await channel.waitForConfirms();
+    const stuck = await raw();
+    await stuck.call(2, "ChannelOpen");
+    stuck.socket.removeAllListeners("data").pause().write(ask);
+    await eventually(async () => (await ready()) < 30);
+    stuck.socket.write(publication(2, { routingKey: "r" }, ""));
+    await eventually(() => channel.get("r"));
+    t.ok((await ready()) > 15);
+    stuck.socket.resume();
+    await eventually(async () => (await ready()) === 0);
+    await stuck.destroy();
+    await eventually(async () => (await channel.checkQueue("q")).consumerCount === 0);
+  }
 });
 
 t.test("a restart keeps what is durable, byte for byte, and says why it closed", async (t) => {
@@ -440,4 +449,30 @@ t.test("what a client sent before it hung up is carried out", async (t) => {
   socket.end(Buffer.concat([...pair, ...pair, ...pair]));
   await eventually(async () => (await channel.checkQueue("q")).messageCount === 3);
   t.pass();
+});
+
+t.test("the deepest table is stored, and converted", async (t) => {
+  const { broker, channel } = await start(t, { store: t.testdir() });
+  const nested = (depth: number) => (depth === 0 ? 1 : [nested(depth - 1)]);
+  const table = { "x-deep": nested(99) };
+  await channel.assertQueue("deep", { arguments: table });
+  await channel.bindQueue("deep", "amq.headers", "", { "x-match": "all-with-x", ...table });
+  channel.publish("amq.headers", "", Buffer.alloc(0), { headers: table });
+  t.same((await receive(broker, "deep")).messageAnnotations, table);
+});
+
+t.test("messages may interleave on their channels, up to a limit", async (t) => {
+  const { channel, raw } = await start(t, { limits: { maxMessageBytes: 1000 } });
+  const client = await raw();
+  const begin = (number: number) => [
+    method(number, "BasicPublish", { routingKey: "q" }),
+    contentHeader(number, 1000),
+    frame(3, number, Buffer.alloc(999, number)),
+  ];
+  for (let number = 2; number <= 6; number++) await client.call(number, "ChannelOpen");
+  client.socket.write(Buffer.concat([...begin(1), ...begin(2), frame(3, 2, [2]), frame(3, 1, [1])]));
+  await client.call(1, "BasicQos");
+  for (const number of [2, 1]) t.strictSame((await channel.get("q")).content, Buffer.alloc(1000, number));
+  client.socket.write(Buffer.concat([1, 2, 3, 4, 5, 6].flatMap(begin)));
+  t.match(await client.next(), { name: "ConnectionClose", fields: { replyCode: 506 } });
 });

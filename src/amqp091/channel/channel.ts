@@ -84,14 +84,19 @@ export class Channel implements ChannelContext {
   /** Carries out what the client has sent, waits until its messages are in their queues, and stops. */
   async finish(): Promise<void> {
     while (this.#waiting !== undefined) await this.#waiting;
+    this.#giveBack();
     await this.#publisher.receipts.idle();
     this.stop();
   }
 
-  /** Gives back everything that it holds, and tells the client nothing. */
+  /** Sends the confirms that are due, and nothing after them. */
   stop(): void {
     this.#publisher.receipts.sendConfirms();
     this.#state = "closed";
+    this.#giveBack();
+  }
+
+  #giveBack(): void {
     this.#publisher.close();
     this.#publisher.tx?.rollBack();
     // The queues hear of both in this order, so that a consumer who takes over gets these messages first.
@@ -207,13 +212,13 @@ export class Channel implements ChannelContext {
   }
 
   async #closeForClient(): Promise<void> {
-    await this.#publisher.receipts.idle();
-    const crossed = this.#state === "closing";
-    if (this.#state === "closed") return;
-    this.stop();
-    this.session.socket.frames.method(this.number, "channel.close-ok");
-    if (crossed) this.#state = "closing";
-    else this.#owner.onChannelClosed(this);
+    // At once, because the client discards what is delivered from now on.
+    this.#giveBack();
+    await this.#inTurn(() => {
+      this.stop();
+      this.session.socket.frames.method(this.number, "channel.close-ok");
+      this.#owner.onChannelClosed(this);
+    });
   }
 
   #onClosingMethod(id: number): void {

@@ -54,8 +54,12 @@ export class Consumers {
   }
 
   /** Resolves once it has been answered. */
-  get(name: string, noAck: boolean): Promise<void> {
-    const { caller, scheduler } = this.#channel.session;
+  async get(name: string, noAck: boolean): Promise<void> {
+    const { session } = this.#channel;
+    const { caller, scheduler, socket, host } = session;
+    if (host.queues.get(name)?.messageCount === 0) await session.catchUpWith(name);
+    // A client that asks on without reading would draw a whole backlog into memory.
+    if (!(await socket.takesMore()) || !this.#channel.open) return;
     const queue = this.#readable(name);
     const source = queue.consume({ caller, settled: noAck, fleeting: true, native: true });
     return new Promise((resolve) => {

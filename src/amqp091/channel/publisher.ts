@@ -1,4 +1,5 @@
 import { isList } from "../../codec/native.js";
+import { Reader } from "../../codec/reader.js";
 import { Envelope } from "../../nodes/held/envelope.js";
 import { post } from "../../nodes/posting.js";
 import { type Properties, bodyOf, propertiesOf, toContent } from "../message/properties.js";
@@ -7,7 +8,6 @@ import { Exception } from "../wire/exception.js";
 import { BODY_FRAME, HEADER_FRAME, METHOD_FRAME } from "../wire/frames.js";
 import { readShortString } from "../wire/primitives.js";
 import { type Table, encodeTable } from "../wire/table.js";
-import { Reader } from "../../codec/reader.js";
 import { Assembly } from "./assembly.js";
 import type { ChannelContext } from "./context.js";
 import { Receipts } from "./receipts.js";
@@ -16,6 +16,7 @@ import type { Tx } from "./tx.js";
 const NO_ROUTE = { replyCode: 312, replyText: "NO_ROUTE" };
 /** The ids and the reserved field, which come before the exchange in a basic.publish. */
 const PUBLISH_HEAD_BYTES = 6;
+const MAX_RECENT_ENVELOPES = 256;
 const MANDATORY = 1;
 const IMMEDIATE = 2;
 
@@ -31,6 +32,8 @@ export class Publisher {
   readonly #assembly: Assembly;
   /** That of the last publish, which the next one usually shares. */
   #envelope = new Envelope("", [""]);
+  /** By routing key. An envelope is encoded once for the store, however many messages share it. */
+  readonly #recentEnvelopes = new Map<string, Envelope>();
   #flags = 0;
 
   constructor(channel: ChannelContext) {
@@ -44,10 +47,9 @@ export class Publisher {
     const keyAt = exchangeAt + 1 + bytes[exchangeAt]!;
     if (keyAt + 1 + bytes[keyAt]! !== end - 1) throw new Exception("FRAME_ERROR", "a basic.publish is malformed");
     const { exchange, routingKeys } = this.#envelope;
-    const sameExchange = spells(bytes, exchangeAt, exchange);
-    if (!sameExchange || !spells(bytes, keyAt, routingKeys[0]!)) {
-      const read = (at: number): string => readShortString(new Reader(bytes, at, end));
-      this.#envelope = new Envelope(sameExchange ? exchange : read(exchangeAt), [read(keyAt)]);
+    if (!spells(bytes, exchangeAt, exchange) || !spells(bytes, keyAt, routingKeys[0]!)) {
+      const reader = new Reader(bytes, exchangeAt, end);
+      this.#envelope = this.#envelopeFor(readShortString(reader), readShortString(reader));
     }
     this.#flags = bytes[end - 1]!;
     if (this.#flags & IMMEDIATE) throw new Exception("NOT_IMPLEMENTED", "immediate=true");
@@ -72,6 +74,15 @@ export class Publisher {
     const { exchange, routingKeys } = message.envelope;
     session.socket.frames.method(number, "basic.return", { ...NO_ROUTE, exchange, routingKey: routingKeys[0]! });
     session.socket.frames.content(number, message);
+  }
+
+  #envelopeFor(exchange: string, key: string): Envelope {
+    const recent = this.#recentEnvelopes;
+    let envelope = recent.get(key);
+    if (envelope?.exchange === exchange) return envelope;
+    if (recent.size >= MAX_RECENT_ENVELOPES) recent.clear();
+    recent.set(key, (envelope = new Envelope(exchange, [key])));
+    return envelope;
   }
 
   #publish(content: Uint8Array): void {

@@ -28,6 +28,8 @@ export class Topology {
   }
 
   async handle(method: TopologyMethod): Promise<void> {
+    if ("queue" in method) await this.#channel.session.catchUpWith(method.queue || this.#lastQueue);
+    if (!this.#channel.open) return;
     const fields = await this.#apply(method);
     if ("noWait" in method && method.noWait) return;
     const changesStore = "durable" in method ? method.durable && !method.passive : true;

@@ -68,6 +68,7 @@ export class Unacked {
   #grow(): void {
     const old = this.#ring;
     const ring = (this.#ring = new Array<Handout | undefined>(2 * old.length).fill(undefined));
-    for (let tag = this.#lastTag; tag > this.#lastTag - old.length; tag--) ring[tag & (ring.length - 1)] = old[tag & (old.length - 1)];
+    for (let tag = this.#lastTag; tag > this.#lastTag - old.length; tag--)
+      ring[tag & (ring.length - 1)] = old[tag & (old.length - 1)];
   }
 }

@@ -2,10 +2,10 @@
 import { isBytes } from "../../codec/native.js";
 import { Uuid } from "../../codec/typed.js";
 import type { MessageId } from "../../message/message-id.js";
-import { Origin } from "../../message/origin.js";
+import type { Origin } from "../../message/origin.js";
 import { plainBody } from "../../message/read-body.js";
-import { exactMessage } from "../../message/read-sections.js";
-import { SEQUENCE } from "../../message/section-codes.js";
+import { DATA, SEQUENCE } from "../../message/section-codes.js";
+import { Head } from "../../nodes/head.js";
 import type { Envelope } from "../../nodes/held/envelope.js";
 import { MAX_SHORT_BYTES } from "../wire/primitives.js";
 import { type Table, encodeTable, fromTimestamp } from "../wire/table.js";
@@ -14,21 +14,21 @@ import { PERSISTENT, type Properties } from "./properties.js";
 
 /** The type of a message whose body is AMQP 1.0 sections. */
 const ENCODED_BODY = "amqp-1.0";
+/** The format codes of binary, string and symbol. */
+const BINARY_OR_TEXT = [0xa0, 0xb0, 0xa1, 0xb1, 0xa3, 0xb3];
 
 export function fromAmqp10(payload: Uint8Array, envelope: Envelope): [Properties, Uint8Array] {
-  const origin = new Origin(payload);
-  const message = exactMessage(origin);
-  const { [TYPE_ANNOTATION]: type, [APP_ID_ANNOTATION]: appId, ...annotations } = message.messageAnnotations ?? {};
-  const [routingKey, ...copies] = envelope.routingKeys;
+  const { origin, header, properties: fields, annotations, applicationProperties } = new Head(payload);
+  const message: Partial<NonNullable<typeof fields>> = fields ?? {};
+  const { [TYPE_ANNOTATION]: type, [APP_ID_ANNOTATION]: appId, ...others } = annotations;
   const headers = encodeTable({
-    ...extensionsIn(annotations),
-    ...message.applicationProperties,
+    ...extensionsIn(others),
+    ...applicationProperties,
     ...defined({
       "x-message-id": idForHeader(message.messageId),
       "x-correlation-id": idForHeader(message.correlationId),
-      "x-subject": message.subject === routingKey ? undefined : message.subject,
+      "x-subject": message.subject === envelope.routingKeys[0] ? undefined : message.subject,
       "x-group-id": message.groupId,
-      CC: copies.length > 0 ? copies : undefined,
     }),
   });
   const body = plainBytes(origin);
@@ -36,11 +36,11 @@ export function fromAmqp10(payload: Uint8Array, envelope: Envelope): [Properties
     contentType: short(message.contentType),
     contentEncoding: short(message.contentEncoding),
     headers: headers.length > 0 ? headers : undefined,
-    deliveryMode: Uint8Array.of(message.durable ? PERSISTENT : 1),
-    priority: Uint8Array.of(message.priority),
+    deliveryMode: Uint8Array.of(header.durable ? PERSISTENT : 1),
+    priority: Uint8Array.of(header.priority),
     correlationId: short(idForProperty(message.correlationId)),
     replyTo: short(message.replyTo && queueAt(message.replyTo)),
-    expiration: short(message.ttlMs?.toString()),
+    expiration: short(header.ttlMs?.toString()),
     messageId: short(idForProperty(message.messageId)),
     timestamp: message.creationTime && fromTimestamp(message.creationTime),
     type: short(body === undefined ? ENCODED_BODY : type),
@@ -61,9 +61,12 @@ function defined(entries: Table): Table {
 
 /** The body, if it is bytes, text or nothing. */
 function plainBytes(origin: Origin): Uint8Array | undefined {
+  if (origin.bodySection === DATA) return plainBody(origin) as Uint8Array;
   if (origin.bodySection === SEQUENCE) return undefined;
-  const body = plainBody(origin) ?? "";
-  return typeof body === "string" ? Buffer.from(body) : isBytes(body) ? body : undefined;
+  const reader = origin.open(origin.bodyStart, origin.bodyEnd);
+  if (reader === undefined) return new Uint8Array(0);
+  const code = reader.u8();
+  return BINARY_OR_TEXT.includes(code) ? reader.view(reader.size(code)) : undefined;
 }
 
 /** Text or bytes as a short string, if they fit one. */

@@ -123,6 +123,7 @@ function decode(message: PublishedMessage): Decoded {
   if (decodedOf !== message) {
     const properties = propertiesOf(message);
     decoded = { properties, headers: properties.headers ? decodeTable(properties.headers) : {} };
+    if (decodedOf === undefined) queueMicrotask(() => (decodedOf = decoded = undefined));
     decodedOf = message;
   }
   return decoded!;

@@ -1,8 +1,8 @@
 import { isUtf8 } from "node:buffer";
 import type { Layout } from "buffer-layout";
+import { keyAt } from "../../codec/read-text.js";
 import type { Reader } from "../../codec/reader.js";
 import type { Writer } from "../../codec/writer.js";
-import { Exception } from "./exception.js";
 
 export const MAX_SHORT_BYTES = 255;
 
@@ -39,9 +39,8 @@ export function writeFixed<T>(writer: Writer, layout: Layout<T>, value: T): void
 }
 
 export function readShortString(reader: Reader): string {
-  const text = textIn(reader.view(reader.u8()));
-  if (text === undefined) throw new Exception("SYNTAX_ERROR", "a name or a routing key is not valid UTF-8");
-  return text;
+  const count = reader.u8();
+  return keyAt(reader.bytes, reader.advance(count), count);
 }
 
 /** Text that does not fit is cut after its last whole character. */

@@ -95,6 +95,11 @@ export class Queue implements Task {
     return this.#backlog.readyBytes;
   }
 
+  /** How many messages have their place, and will be ready once their commit has succeeded. */
+  get pendingCount(): number {
+    return this.#backlog.pending;
+  }
+
   get unsettledCount(): number {
     return this.#backlog.taken - this.#dispatcher.kept;
   }

@@ -56,8 +56,10 @@ export function randomScript(seed: number, steps: number): Script {
     for (let step = 0; step < steps; step++) {
       const reader = random.pick(readers);
       const { queue, actor } = reader;
+      // Here we differ on purpose: see "a full queue's consumer gives a message back" in differences.ts.
+      const mayRequeue = !reader.consuming || shapes[queue]["x-overflow"] !== "drop-head";
       const settle = () => {
-        const [multiple, requeue] = [random.chance(0.3), random.chance(0.5)];
+        const [multiple, requeue] = [random.chance(0.3), random.chance(0.5) && mayRequeue];
         const [name, fields] = some(
           ["BasicAck", { multiple }],
           ["BasicNack", { multiple, requeue }],
@@ -76,7 +78,7 @@ export function randomScript(seed: number, steps: number): Script {
         () => a.call("QueuePurge", { queue }),
         () => ((reader.consuming = false), actor.closeChannel()),
         () => ((reader.consuming = false), actor.ack(9999).sync()),
-        () => actor.call("BasicRecover", { requeue: true }),
+        () => mayRequeue && actor.call("BasicRecover", { requeue: true }),
         (name = some("d", "f", "t", "h")) => (
           a.call("ExchangeDelete", { exchange: name, ifUnused: some(true, false) }),
           declare(name)

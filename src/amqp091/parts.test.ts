@@ -1,14 +1,16 @@
+import assert from "node:assert/strict";
 import { createRequire } from "node:module";
 import fc from "fast-check";
 import t from "tap";
-import { decimal128, decimal64 } from "../../codec/decimal.js";
-import { array, byte, char, described, float, long, short, symbol, timestamp, ulong, uuid } from "../../codec.js";
-import { Exception } from "./exception.js";
-import { FrameWriter } from "./frame-writer.js";
-import { FrameReader } from "./frames.js";
-import { type MethodName, decodeMethod, idOf } from "./method-codec.js";
-import { METHODS } from "./methods.js";
-import { decodeTable, encodeTable } from "./table.js";
+import { decimal128, decimal64 } from "../codec/decimal.js";
+import { array, byte, char, described, float, long, short, symbol, timestamp, ulong, uuid } from "../codec.js";
+import { Unacked } from "./channel/unacked.js";
+import { Exception } from "./wire/exception.js";
+import { FrameWriter } from "./wire/frame-writer.js";
+import { FrameReader } from "./wire/frames.js";
+import { type MethodName, decodeMethod, idOf } from "./wire/method-codec.js";
+import { METHODS } from "./wire/methods.js";
+import { decodeTable, encodeTable } from "./wire/table.js";
 
 const load = createRequire(import.meta.resolve("amqplib"));
 const defs = load("./lib/defs.js");
@@ -128,4 +130,35 @@ t.test("a damaged table is refused as a frame error, or read", async (t) => {
   const nested = (depth: number) => (depth === 0 ? 1 : [nested(depth - 1)]);
   t.ok(decodeTable(encodeTable({ a: nested(99) })));
   t.throws(() => decodeTable(encodeTable({ a: nested(100) })), /nested more than 100 deep/);
+});
+
+t.test("the unacknowledged deliveries are those of a plain list", async () => {
+  const step = fc.tuple(fc.constantFrom("keep", "keep", "keep", "skip", "one", "one", "range", "undo"), fc.nat(1000));
+  const property = fc.property(fc.array(step, { maxLength: 300, size: "max" }), (steps) => {
+    const unacked = new Unacked();
+    const take = (tag: number, multiple: boolean) => {
+      const taken = [];
+      unacked.take(tag, multiple, { settle: (handout, _, tag) => taken.push(handout === tag && tag) }, undefined);
+      return taken;
+    };
+    let [last, waiting, lastTaken] = [0, [], []];
+    for (const [action, choice] of steps) {
+      const tag = choice % 4 === 0 ? 1 + (choice % (last + 2)) : (waiting.at(-1 - (choice % 3)) ?? last + 1);
+      if (action === "keep" || action === "skip") {
+        assert.equal(unacked.issue(action === "keep" ? last + 1 : undefined), ++last);
+        if (action === "keep") waiting.push(last);
+      } else if (action === "undo") {
+        for (const tag of lastTaken) unacked.putBack(tag, tag);
+        waiting = [...waiting, ...lastTaken.splice(0)].sort((a, b) => a - b);
+      } else if (!waiting.includes(tag)) {
+        assert.throws(() => take(tag, action === "range"), /unknown delivery tag/);
+      } else {
+        lastTaken = take(tag, action === "range");
+        assert.deepEqual(lastTaken, action === "range" ? waiting.filter((other) => other <= tag) : [tag]);
+        waiting = waiting.filter((other) => !lastTaken.includes(other));
+      }
+    }
+    assert.deepEqual(take(0, true), waiting);
+  });
+  fc.assert(property, { ...RUNS, numRuns: 50 });
 });
