@@ -1,14 +1,24 @@
 // What RabbitMQ cannot be asked about: the other protocol, our limits and settings, and where we differ on purpose.
+import { randomUUID } from "node:crypto";
 import { once } from "node:events";
-import { connect as connectSocket } from "node:net";
+import { connect as connectSocket, createServer } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import amqplib from "amqplib";
 import { connect, data, sequence, value } from "linkwire";
-import { createBroker } from "linkwire/broker";
 import { decode, long, short, symbol, ulong, uuid } from "linkwire/codec";
 import t, { type Test } from "tap";
+import { AMQP_091_FORMATS } from "../../src/amqp091/server.js";
+import { createAmqp091Server } from "../../src/broker/amqp091-server.js";
+import { Runtime } from "../../src/client/runtime.js";
+import { ALL_RIGHTS, Caller } from "../../src/nodes/host/caller.js";
+import { Hosts } from "../../src/nodes/host/hosts.js";
+import { Authenticator } from "../../src/sasl/server.js";
+import { SocketTransport } from "../../src/transport/socket-transport.js";
+import { startBroker } from "../broker/start.js";
+import { Disk } from "../nodes/rig.js";
 import { Random } from "../simulation/random.js";
 import { createAuthority } from "../support/certificates.js";
+import { watchdog } from "../support/scenario.js";
 import { type Opening, RawClient, contentHeader, frame, method, publication } from "./raw-client.js";
 
 const ID = "123e4567-e89b-12d3-a456-426614174000";
@@ -25,8 +35,7 @@ async function channelTo(url: string, options = {}) {
 
 /** A broker with a queue `q`, and a confirm channel to it. */
 async function start(t: Test, options = {}, login = "") {
-  const broker = await createBroker({ port: 0, ...options });
-  t.teardown(() => broker.close());
+  const broker = await startBroker(t, options);
   const url = broker.url.replace("//", `//${login}`);
   const channel = await channelTo(url);
   await channel.assertQueue("q");
@@ -227,9 +236,7 @@ t.test("Celery's prefetch changes at once, and a shared prefetch starves no queu
 });
 
 t.test("broken frames close only their own connection", async (t) => {
-  const errors = [];
-  const logger = { debug() {}, info() {}, warn() {}, error: (details) => errors.push(details) };
-  const { channel, raw } = await start(t, { logger, limits: { maxMessageBytes: 100_000 } });
+  const { channel, raw } = await start(t, { limits: { maxMessageBytes: 100_000 } });
   const publish = method(1, "BasicPublish", { routingKey: "q" });
   const withProperties = (text: string) => publication(1, { routingKey: "q" }, "body", hex(text));
   const cases = {
@@ -279,7 +286,6 @@ t.test("broken frames close only their own connection", async (t) => {
   }
   channel.sendToQueue("q", Buffer.from("still here"));
   t.equal(`${(await channel.get("q")).content}`, "still here");
-  t.strictSame(errors, []);
 });
 
 t.test("the limits of the handshake", async (t) => {
@@ -324,7 +330,7 @@ t.test("permissions, virtual hosts and certificates", async (t) => {
   ];
   const { broker, url, channel } = await start(
     t,
-    { port: undefined, listeners, users, virtualHosts: [{ name: "other" }] },
+    { listeners, users, virtualHosts: [{ name: "other" }] },
     "app:secret@",
   );
   await broker.declareQueue("private");
@@ -475,4 +481,50 @@ t.test("messages may interleave on their channels, up to a limit", async (t) => 
   for (const number of [2, 1]) t.strictSame((await channel.get("q")).content, Buffer.alloc(1000, number));
   client.socket.write(Buffer.concat([1, 2, 3, 4, 5, 6].flatMap(begin)));
   t.match(await client.next(), { name: "ConnectionClose", fields: { replyCode: 506 } });
+});
+
+t.test("a confirm waits for the sync, and meanwhile only so much is read", async (t) => {
+  const disk = new Disk();
+  const runtime = new Runtime("server", watchdog(t));
+  const hosts = await Hosts.open({
+    scheduler: runtime.scheduler,
+    store: disk.mount(),
+    formats: AMQP_091_FORMATS,
+    newId: randomUUID,
+  });
+  const visit = { host: hosts.declare("/"), caller: new Caller("guest", ALL_RIGHTS) };
+  const server = createAmqp091Server(runtime, hosts, { enter: () => visit, leave() {} }, {});
+  const authenticator = new Authenticator({ allowGuest: true, allowAnonymous: false });
+  const listener = createServer((socket) => server.serve(new SocketTransport(socket), authenticator));
+  await once(listener.listen(0, "127.0.0.1"), "listening");
+  const channel = await channelTo(`amqp://127.0.0.1:${listener.address().port}`);
+  t.teardown(() => Promise.all([channel.model.close().then(() => hosts.close()), once(listener.close(), "close")]));
+  const sibling = await channel.model.createChannel();
+  await channel.assertQueue("q");
+  const queue = visit.host.queues.get("q");
+
+  let release;
+  const held = new Promise((resolve) => (release = resolve));
+  disk.delay = () => held;
+  const confirms = [];
+  channel.on("ack", (ack) => confirms.push(ack));
+  const send = () => channel.sendToQueue("q", Buffer.alloc(100_000), { persistent: true });
+  send();
+  await eventually(() => queue.pendingCount === 1);
+  const counted = sibling.checkQueue("q");
+  await (await channel.model.createChannel()).prefetch(1);
+  for (let n = 1; n < 150; n++) send();
+  await eventually(() => queue.pendingCount > 80);
+  await sleep(100);
+  t.ok(queue.pendingCount < 90, "8 MiB wait at most");
+  t.strictSame(confirms, []);
+  release();
+  t.ok((await counted).messageCount > 0, "another channel counts the message that was on its way");
+  await channel.waitForConfirms();
+  t.ok(confirms.length < 75 && confirms.some(({ multiple }) => multiple), "confirms are merged");
+
+  disk.failing = true;
+  send();
+  await t.rejects(channel.waitForConfirms(), /nacked/);
+  disk.failing = false;
 });

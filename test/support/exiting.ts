@@ -51,6 +51,9 @@ const STATES = {
     const sender = await connection.openSender("q", { guarantee: "exactly-once" });
     await Promise.all([sender.send({}), sender.send({}, { delayMs: HOUR_MS })]);
     await sender.send({}, { transaction: await connection.beginTransaction() });
+    const { connect: connect091 } = await import("amqplib");
+    const channel = await (await connect091(broker.url)).on("error", ignore).createChannel();
+    await channel.consume((await channel.assertQueue("", { exclusive: true })).queue, ignore);
     const halfHeader = dialTcp(broker.port, "127.0.0.1").on("error", ignore);
     await new Promise((resolve) => halfHeader.write("AM", resolve));
     await (await broker.openReceiver("q")).receive();
