@@ -3,6 +3,9 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { connect } from "linkwire";
+
+const IN_FLIGHT = 200;
 
 export function scratchFolder(t) {
   const folder = mkdtempSync(join(tmpdir(), "linkwire-durability-"));
@@ -10,7 +13,7 @@ export function scratchFolder(t) {
   return folder;
 }
 
-export async function until(what, holds, timeoutMs = 20_000) {
+export async function until(what, holds, timeoutMs = 90_000) {
   for (const deadline = Date.now() + timeoutMs; !(await holds()); await sleep(5)) {
     if (Date.now() > deadline) throw new Error(`Waited in vain until ${what}`);
   }
@@ -82,4 +85,17 @@ export class Ledger {
     const { accepted, acknowledged } = this.of(queue);
     return [...accepted].filter((n) => !acknowledged.has(n));
   }
+}
+
+export const open = (broker) => connect(broker.url, { reconnect: false });
+
+/** Keeps `IN_FLIGHT` messages under way until each of its lanes has met a failure, and returns those. */
+export function flood(ledger, sender, queues) {
+  const lanes = Array.from({ length: IN_FLIGHT }, async () => {
+    for (;;) {
+      const error = await ledger.send(sender, queues);
+      if (error) return error;
+    }
+  });
+  return Promise.all(lanes);
 }

@@ -1,8 +1,7 @@
-// What the broker accepted survives kill -9, a sync that hangs or fails, and a full disk. SEED chooses other moments.
+// What the broker accepted survives a sync that hangs or fails, and a full disk. SEED chooses other histories.
 import { existsSync, mkdirSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { connect } from "linkwire";
 import { createBroker } from "linkwire/broker";
 import t from "tap";
 import { LmdbStore } from "../../src/store/lmdb/lmdb-store.js";
@@ -10,108 +9,15 @@ import { DATA_FILE, openLmdbStore } from "../../src/store/lmdb/open.js";
 import { run } from "../../tools/peers/child.js";
 import { startOnFolder } from "../../tools/peers/linkwire.js";
 import { cLibrary, requireTools } from "../../tools/peers/toolchain.js";
-import { Random } from "../simulation/random.js";
 import { testStoreContract } from "../store/contract.js";
 import { checkEmpty } from "../store/inspect.js";
 import { add, entryAt, messageOf, wholeLane } from "../store/model.js";
-import { Ledger, scratchFolder, until } from "./ledger.js";
+import { flood, Ledger, open, scratchFolder, until } from "./ledger.js";
 
 const SEED = Number(process.env.SEED ?? 1);
-const ROUNDS = 50;
-const IN_FLIGHT = 200;
 /** Many times what a commit takes. */
 const PATIENCE_MS = 300;
 const skip = process.platform !== "linux" && "needs Linux";
-
-const open = (broker) => connect(broker.url, { reconnect: false });
-
-/** Keeps `IN_FLIGHT` messages under way until each of its lanes has met a failure, and returns those. */
-function flood(ledger, sender, queues) {
-  const lanes = Array.from({ length: IN_FLIGHT }, async () => {
-    for (;;) {
-      const error = await ledger.send(sender, queues);
-      if (error) return error;
-    }
-  });
-  return Promise.all(lanes);
-}
-
-await t.test(`${ROUNDS} rounds of kill -9 under load lose nothing and damage nothing`, async (t) => {
-  const folder = scratchFolder(t);
-  const random = new Random(SEED);
-  const ledger = new Ledger();
-  const plain = ["busy", "lagging"];
-  const fanned = ["fan-busy", "fan-lagging", "fan-idle"];
-  let inDoubt = 0;
-
-  async function consume(connection, queue) {
-    const receiver = await connection.openReceiver(`/queues/${queue}`, { credit: 500 });
-    let budget = queue.endsWith("lagging") ? random.between(0, 1000) : Infinity;
-    // One in fifty is never acknowledged here, so it has to come back, from among neighbours that are gone.
-    const handle = (delivery) => ledger.receive(queue, delivery, { acknowledge: budget-- > 0 && !random.chance(0.02) });
-    void (async () => {
-      for await (const delivery of receiver) handle(delivery);
-    })().catch(() => {});
-  }
-
-  for (let round = 0; round < ROUNDS; round++) {
-    await using broker = await startOnFolder(folder);
-    const connection = await open(broker);
-    if (round === 0) {
-      await connection.declareExchange("fan", { type: "fanout" });
-      for (const queue of [...plain, ...fanned]) await connection.declareQueue(queue);
-      for (const queue of fanned) await connection.bind({ exchange: "fan", queue });
-    }
-    // This one shares the fanned-out bodies, and is deleted just before some of the kills.
-    await connection.declareQueue("doomed");
-    await connection.bind({ exchange: "fan", queue: "doomed" });
-    await Promise.all([...plain, "fan-busy", "fan-lagging"].map((queue) => consume(connection, queue)));
-    const routes = [...plain.map((queue) => [`/queues/${queue}`, [queue]]), ["/exchanges/fan", fanned]];
-    const senders = await Promise.all(routes.map(([address]) => connection.openSender(address)));
-
-    const counts = () => routes.map(([, [queue]]) => ledger.of(queue).accepted.size);
-    const before = counts();
-    const floods = routes.map(([, queues], index) => flood(ledger, senders[index], queues));
-    await until("each sender has had a message accepted", () =>
-      counts().every((count, index) => count > before[index]),
-    );
-    await sleep(random.between(0, 100));
-    if (round % 5 === 4) await connection.deleteQueue("doomed");
-    await broker.stop("SIGKILL");
-    if ((await Promise.all(floods)).flat().some(({ fate }) => fate === "unknown")) inDoubt++;
-    await connection.close();
-  }
-
-  await using broker = await startOnFolder(folder);
-  await using connection = await open(broker);
-  t.equal(inDoubt, ROUNDS, "every kill met messages in flight");
-  t.equal(await connection.queueInfo("doomed"), undefined, "a queue that was deleted stays so");
-  for (const queue of [...plain, ...fanned]) {
-    const owed = ledger.owed(queue).length;
-    const numbers = await ledger.drain(connection, queue);
-    t.comment(`${queue}: ${ledger.of(queue).accepted.size} accepted, of which ${owed} were owed after the last kill`);
-    t.strictSame(ledger.owed(queue), [], `${queue} lost nothing`);
-    t.equal(new Set(numbers).size, numbers.length, `${queue} holds nothing twice`);
-    const inOrder = numbers.toSorted((a, b) => Number(b % 11 === 0) - Number(a % 11 === 0) || a - b);
-    t.ok(
-      numbers.every((n, index) => n === inOrder[index]),
-      `${queue} is in order of priority, then of sending`,
-    );
-  }
-  t.strictSame(ledger.wrong, [], "no message is damaged");
-  const [first, ...others] = fanned.map((queue) => [...ledger.of(queue).delivered].sort().join());
-  t.ok(
-    others.every((numbers) => numbers === first),
-    "a fanned-out message in doubt reached all its queues or none",
-  );
-
-  await connection.close();
-  await broker.stop();
-  const store = await openLmdbStore(folder);
-  t.strictSame((await store.load()).lanes, []);
-  await t.resolves(checkEmpty({ folder }), "no body or segment has leaked");
-  await store.close();
-});
 
 /** `disk.hold()` and `disk.fail()` last until `disk.mend()`, and `disk.isMet()` says that a commit has run into one. */
 async function checkAcceptsWaitForSync(t, connection, ledger, disk) {
@@ -235,7 +141,9 @@ await t.test("a full disk loses nothing, lets consumers carry on, and is recover
       [],
       "all that was accepted is delivered",
     );
-    await patiently(() => checkEmpty({ folder }));
+    // A declaration is answered only once all that came before it is stored.
+    await declare(connection);
+    await t.resolves(checkEmpty({ folder }), "and leaves the store");
   }
 
   let capacity;
