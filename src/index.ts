@@ -17,6 +17,11 @@ export type { Logger } from "./client/runtime.js";
 export type { SendOptions, Sender, Transfer } from "./client/sender.js";
 export type { Session } from "./client/session.js";
 export type { ConnectionStatus, LinkStatus } from "./client/status.js";
+export type {
+  GlobalTransaction,
+  PreparedTransaction,
+  TransactionOptions,
+} from "./client/transactions/global-transaction.js";
 export type { Transaction } from "./client/transactions/transaction.js";
 export type { WaitOptions } from "./client/waiting.js";
 export { array } from "./codec/array.js";

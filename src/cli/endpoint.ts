@@ -41,9 +41,12 @@ function collect(value: string, earlier: string[] = []): string[] {
   return [...earlier, value];
 }
 
+function forClients(flags: string, description: string): Option {
+  return new Option(flags, description).conflicts("listen");
+}
+
 export function addEndpointOptions(command: Command): Command {
-  const forClients = (flags: string, description: string): Option => new Option(flags, description).conflicts("listen");
-  return command
+  command
     .optionsGroup("Connection:")
     .addOption(
       new Option("--guarantee <guarantee>", "what the link promises").choices(GUARANTEES).default("at-least-once"),
@@ -53,9 +56,15 @@ export function addEndpointOptions(command: Command): Command {
     .option("--listen", "be the listening side at URL; port 0 picks a free port")
     .option("--allow-anonymous", "let clients in without a login, also beyond loopback")
     .option("--allow-origin <origin>", "let web pages from this origin connect (repeatable)", collect)
-    .option("--allow-host <name>", "let WebSocket clients reach us by this name (repeatable)", collect)
+    .option("--allow-host <name>", "let WebSocket clients reach us by this name (repeatable)", collect);
+  return addClientOptions(command, "; with --listen, clients need a certificate");
+}
+
+/** All that a command needs if it only connects, and opens no link of the user's. */
+export function addClientOptions(command: Command, aboutCa = ""): Command {
+  return command
     .optionsGroup("TLS, for amqps:// and wss://:")
-    .option("--ca <file>", "the authorities to trust; with --listen, clients need a certificate", readFile)
+    .option("--ca <file>", `the authorities to trust${aboutCa}`, readFile)
     .option("--cert <file>", "our certificate, in PEM", readFile)
     .option("--key <file>", "its private key, in PEM", readFile)
     .addOption(forClients("--servername <name>", "the name to expect in the server's certificate"))

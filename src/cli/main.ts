@@ -6,6 +6,7 @@ import { EXIT } from "./command.js";
 import { defineReceive } from "./receive.js";
 import { defineSend } from "./send.js";
 import { withoutSecrets } from "./text.js";
+import { defineTransactions } from "./transactions.js";
 
 const { version } = createRequire(import.meta.url)("#manifest") as { version: string };
 
@@ -23,7 +24,7 @@ Example, with no broker:
   linkwire send amqp://127.0.0.1:5672 jobs hello          # in another`,
   );
 
-for (const define of [defineSend, defineReceive, defineBroker]) define(program);
+for (const define of [defineSend, defineReceive, defineBroker, defineTransactions]) define(program);
 
 void program.parseAsync().catch((error: unknown) => {
   if (!(error instanceof CommanderError)) throw error;

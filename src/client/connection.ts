@@ -17,6 +17,12 @@ import { SessionSlot } from "./session-slot.js";
 import { type Session, SessionHandle } from "./session.js";
 import type { ConnectionStatus } from "./status.js";
 import { Coordinator } from "./transactions/coordinator.js";
+import {
+  type GlobalTransaction,
+  type PreparedTransaction,
+  type TransactionOptions,
+  checkTransactionOptions,
+} from "./transactions/global-transaction.js";
 import type { Transaction } from "./transactions/transaction.js";
 import { type Tenant, Uplink } from "./uplink.js";
 import { type WaitOptions, throwIfAborted, waitFor } from "./waiting.js";
@@ -51,8 +57,24 @@ export interface Connection extends Links, Topology, Closable {
    * });
    */
   transaction<T>(work: (transaction: Transaction) => T | Promise<T>, options?: WaitOptions): Promise<T>;
+  /**
+   * Begins a transaction that can be prepared. It needs Linkwire's broker.
+   *
+   * @example
+   * await using transaction = await connection.beginTransaction({ globalId: "order-1041" });
+   * await invoices.send({ body: invoice }, { transaction });
+   * await transaction.prepare();
+   * await transaction.commit();
+   */
+  beginTransaction(options: TransactionOptions & { readonly globalId: string }): Promise<GlobalTransaction>;
   /** Begins a transaction that the caller commits or rolls back. */
-  beginTransaction(options?: WaitOptions): Promise<Transaction>;
+  beginTransaction(options?: TransactionOptions): Promise<Transaction>;
+  /** The virtual host's prepared transactions that this user may resolve, oldest first. */
+  preparedTransactions(options?: WaitOptions): Promise<PreparedTransaction[]>;
+  /** Commits a transaction that any connection prepared. Rejects with `transaction-unknown` if there is none. */
+  commitPrepared(globalId: string, options?: WaitOptions): Promise<void>;
+  /** Rolls back the transaction with this global id, prepared or still open. Rejects like `commitPrepared`. */
+  rollbackPrepared(globalId: string, options?: WaitOptions): Promise<void>;
   /** Deletes a durable subscription with its messages, if it exists. Rejects while it has receivers. */
   unsubscribe(address: SubscriptionAddress, options?: WaitOptions): Promise<void>;
 }
@@ -147,10 +169,27 @@ export class ConnectionHandle extends LinkHost implements Connection, Tenant {
     }
   }
 
-  async beginTransaction(options: WaitOptions = {}): Promise<Transaction> {
-    check.waitOptions(options, "beginTransaction options");
+  beginTransaction(options: TransactionOptions & { readonly globalId: string }): Promise<GlobalTransaction>;
+  beginTransaction(options?: TransactionOptions): Promise<Transaction>;
+  async beginTransaction(options: TransactionOptions = {}): Promise<Transaction> {
+    checkTransactionOptions(options, "beginTransaction options");
     throwIfAborted(options.signal);
-    return this.#coordinator.begin(options.signal);
+    return this.#coordinator.begin(options);
+  }
+
+  async preparedTransactions(options: WaitOptions = {}): Promise<PreparedTransaction[]> {
+    check.waitOptions(options, "preparedTransactions options");
+    return this.#coordinator.prepared(options.signal);
+  }
+
+  async commitPrepared(globalId: string, options: WaitOptions = {}): Promise<void> {
+    check.waitOptions(options, "commitPrepared options");
+    await this.#coordinator.resolve(globalId, false, options.signal);
+  }
+
+  async rollbackPrepared(globalId: string, options: WaitOptions = {}): Promise<void> {
+    check.waitOptions(options, "rollbackPrepared options");
+    await this.#coordinator.resolve(globalId, true, options.signal);
   }
 
   async unsubscribe(address: SubscriptionAddress, options: WaitOptions = {}): Promise<void> {

@@ -90,11 +90,14 @@ export class IncomingLink extends WireLink implements SendingEnd, ArrivalOwner {
     if (fault !== undefined) return this.fail(fault);
     if (underway !== undefined) return this.#onPiece(underway, transfer, payload);
     this.#credit.use(1);
-    if (transfer.more || transfer.aborted || transfer.resume) {
+    if (
+      transfer.more ||
+      transfer.aborted ||
+      transfer.resume ||
+      (payload.length > this.#maxMessageBytes && !this.link.streams)
+    ) {
       this.#underway = transfer.resume ? this.#resume(transfer) : this.#begin(transfer);
       if (this.attachment !== undefined) this.#onPiece(this.#underway, transfer, payload);
-    } else if (payload.length > this.#maxMessageBytes && !this.link.streams) {
-      this.fail(this.#tooLarge());
     } else {
       this.link.send(this.#admit(transfer, payload));
     }
@@ -191,6 +194,7 @@ export class IncomingLink extends WireLink implements SendingEnd, ArrivalOwner {
       this.link.send(arrival);
     } else {
       arrival.assembly = new Assembly();
+      this.link.announce(arrival);
     }
     return new Underway(first, arrival);
   }
@@ -199,7 +203,10 @@ export class IncomingLink extends WireLink implements SendingEnd, ArrivalOwner {
   #resume(first: Transfer): Underway {
     const arrival = this.#arrivals.wake(first.deliveryTag!);
     const underway = new Underway(first, arrival);
-    if (arrival !== undefined) this.#assignId(arrival, first);
+    if (arrival !== undefined) {
+      arrival.remote = this.remote;
+      this.#assignId(arrival, first);
+    }
     if (arrival?.assembly !== undefined && !underway.resumeAfter(arrival.assembly.bytes())) {
       this.fail(violation("amqp:invalid-field", "a delivery was resumed past the point that we had received"));
     }

@@ -95,6 +95,10 @@ export class OutgoingLink extends WireLink implements ReceivingEnd, Transmission
   }
 
   override onWireFlow(flow: Flow): void {
+    if (flow.properties?.["txn-id"] != null) {
+      // Section 4.4.3 names this error.
+      return this.fail(violation("amqp:not-implemented", "messages cannot be acquired in a transaction, only settled"));
+    }
     this.#credit.onFlow(flow);
     if (flow.echo) this.#sendFlow();
     this.#pump();

@@ -29,7 +29,8 @@ export type ErrorCode =
   | "handler-failed"
   | "request-failed"
   | "transaction-rolled-back"
-  | "transaction-in-doubt";
+  | "transaction-in-doubt"
+  | "transaction-unknown";
 
 /** What became of a message whose send failed. Only after `"unknown"` can sending it again make a duplicate. */
 export type Fate = "not-sent" | "refused" | "unknown";

@@ -27,6 +27,8 @@ export interface ReceivingEnd {
   hasRoom(): boolean;
   /** May exceed the credit, by what was under way when credit was taken back. */
   onDelivery(delivery: Delivery): void;
+  /** For an end that takes messages whole: one has begun to arrive. It comes to `onDelivery` unless it is cut short. */
+  onPartial?(delivery: Delivery): void;
   /** The credit of a drain is used up or given back. */
   onDrained(): void;
   /** The sending end left. Answer with `link.closeReceiver`. */
@@ -83,6 +85,10 @@ export class Link implements Task {
     if (this.credit > 0) this.credit--;
     this.#receiver.onDelivery(delivery);
     if (this.draining && this.credit === 0) this.idle();
+  }
+
+  announce(delivery: Delivery): void {
+    this.#receiver.onPartial?.(delivery);
   }
 
   /** Says that there is nothing more to send now, which ends a drain. */

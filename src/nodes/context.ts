@@ -18,6 +18,9 @@ export interface NodeLimits {
   readonly maxTransactionBytes: number;
   readonly maxTransactionsPerConnection: number;
   readonly transactionTimeoutMs: number;
+  /** These two are for each virtual host. */
+  readonly maxPreparedTransactions: number;
+  readonly maxPreparedBytes: number;
 }
 
 const MIB = 1024 * 1024;
@@ -29,6 +32,8 @@ export const DEFAULT_LIMITS: NodeLimits = {
   maxTransactionBytes: 256 * MIB,
   maxTransactionsPerConnection: 1000,
   transactionTimeoutMs: 5 * 60_000,
+  maxPreparedTransactions: 10_000,
+  maxPreparedBytes: 64 * MIB,
 };
 
 /** What all the nodes of one broker share. */

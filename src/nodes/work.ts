@@ -29,13 +29,13 @@ export class Work implements Waiter {
     this.#context = context;
   }
 
-  /** Adds the message to each queue that takes it, and returns the first refusal. */
-  add(message: HeldMessage, queues: readonly Queue[]): AmqpError | undefined {
+  /** Adds the message to each queue that takes it, and returns the first refusal. With `reserved`, none is full. */
+  add(message: HeldMessage, queues: readonly Queue[], reserved = false): AmqpError | undefined {
     const start = this.#added.length;
     let refusal: AmqpError | undefined;
     for (const queue of queues) {
       if (queue.deleted) continue;
-      const objection = queue.admission.admit(message, this);
+      const objection = queue.admission.admit(message, this, reserved);
       refusal ??= objection;
     }
     this.#store(message, start);

@@ -208,7 +208,7 @@ const termini = [
 ];
 
 const commands = [
-  value("declare", 0x31, "Asks a coordinator to begin a local transaction (section 4.5.2)."),
+  value("declare", 0x31, "Asks a coordinator to begin a transaction (section 4.5.2).", { globalId: "any" }),
   value("discharge", 0x32, "Asks a coordinator to commit a transaction, or to roll it back (section 4.5.3).", {
     txnId: mandatory("transactionId"),
     fail: "boolean",
@@ -261,7 +261,7 @@ export const modules: readonly Module[] = [
   },
   {
     path: "src/message/coordination.generated.ts",
-    imports: [],
+    imports: ['import { readPlain } from "../codec/read-value.js";'],
     composites: commands,
     unions: [union("Command", "The body of a message to a coordinator.", commands)],
   },

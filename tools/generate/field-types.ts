@@ -71,6 +71,7 @@ export const FIELD_TYPES = {
   // These two are read from either a string or a symbol.
   text: simple("string", "text", "string"),
   symbolText: simple("string", "text", "symbol"),
+  any: { ...simple("unknown", "any"), read: () => "(readPlain(reader) ?? undefined)" },
   fields: record("plain"),
   exactFields: record("exact"),
   role: simple('"sender" | "receiver"', "role"),

@@ -68,6 +68,9 @@ export interface BrokerLimits {
   readonly maxTransactionsPerConnection?: number | undefined;
   /** A transaction that is open for longer is rolled back. */
   readonly transactionTimeoutMs?: number | undefined;
+  /** How many prepared transactions a virtual host may have, and how much they may hold together. */
+  readonly maxPreparedTransactions?: number | undefined;
+  readonly maxPreparedBytes?: number | undefined;
 }
 
 export const USER_ROLES = ["administrator", "monitoring", "impersonator"] as const;

@@ -106,6 +106,8 @@ const inFile = {
     minFreeDiskBytes: integer(0, Infinity),
     maxTransactionBytes: limit(),
     maxTransactionsPerConnection: limit(),
+    maxPreparedTransactions: limit(),
+    maxPreparedBytes: limit(),
     transactionTimeoutMs: integer(1, MAX_TIMER_MS, Infinity),
   }),
   virtualHosts: list(section({ limits: quota }, { name })),

@@ -50,6 +50,7 @@ const OPERATIONS: readonly (readonly [method: string, path: RegExp, operation: O
   ["POST", /^\/bindings$/, bind],
   ["GET", /^\/bindings\?(.*)$/, listBindings],
   ["DELETE", /^\/bindings\/(.*)$/, unbind],
+  ["GET", /^\/transactions$/, listPrepared],
 ];
 
 /** Answers once what it changed is synced. Never rejects. */
@@ -199,6 +200,18 @@ function unbind(asker: Asker, segment: string): Result {
   const binding = bindingsAt(asker, parameters).find((each) => hashOf(each) === (parameters.get("args") ?? ""));
   if (binding !== undefined) asker.host.unbind(asker.caller, binding);
   return [204];
+}
+
+/** Linkwire's own: RabbitMQ has no such path. */
+async function listPrepared({ host, caller }: Asker): Promise<Result> {
+  const described = (await host.globalTransactions.prepared(caller)).map(({ identity, posts, locks }) => ({
+    global_id: identity.globalId,
+    user: identity.user,
+    prepared_at: new Date(identity.preparedAt),
+    sent_count: uint(posts.length),
+    taken_count: uint(locks.length),
+  }));
+  return [200, described];
 }
 
 /** The topology calls, for an asker in this process. */

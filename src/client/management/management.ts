@@ -2,6 +2,7 @@ import { decode, encode } from "../../codec/standalone.js";
 import { AmqpError, invalidArgument } from "../../errors/amqp-error.js";
 import type { Backing } from "../dialects/dialect.js";
 import * as check from "../options.js";
+import type { PreparedTransaction } from "../transactions/global-transaction.js";
 import type { WaitOptions } from "../waiting.js";
 import {
   type Binding,
@@ -112,6 +113,19 @@ export class Management implements Topology {
       if (canonical(fields["arguments"]) !== wanted) continue;
       await this.#ask({ method: "DELETE", path: String(fields["location"]) }, options.signal);
     }
+  }
+
+  /** Only Linkwire's broker has this path. */
+  async preparedTransactions(signal: AbortSignal | undefined): Promise<PreparedTransaction[]> {
+    const found = await this.#ask({ method: "GET", path: "/transactions" }, signal);
+    if (!Array.isArray(found)) throw malformed();
+    return found.map(fieldsOf).map((fields) => ({
+      globalId: String(fields["global_id"]),
+      user: fields["user"] as string | undefined,
+      preparedAt: new Date(fields["prepared_at"] as Date),
+      sentCount: Number(fields["sent_count"]),
+      takenCount: Number(fields["taken_count"]),
+    }));
   }
 
   /** Makes what a subscription needs. A queue that an operator declared beforehand keeps the settings that it has. */

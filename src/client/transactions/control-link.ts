@@ -1,4 +1,5 @@
 import { encodeWith } from "../../codec/standalone.js";
+import { any } from "../../codec/write-fields.js";
 import { writeDescriptor } from "../../codec/write-primitives.js";
 import type { Writer } from "../../codec/writer.js";
 import { peerError } from "../../engine/conditions.js";
@@ -9,6 +10,7 @@ import { decodeMessage } from "../../message/decode.js";
 import type { DeliveryState } from "../../message/delivery-state.js";
 import type { Message } from "../../message/message.js";
 import { VALUE } from "../../message/section-codes.js";
+import { type TwoPhaseCommand, bodyOf } from "../../message/two-phase.js";
 import type { Sender } from "../sender.js";
 
 /** One attachment to a coordinator. When it ends, so do the transactions that were declared on it (section 4.1). */
@@ -28,8 +30,8 @@ export class ControlLink {
   }
 
   /** Gives the new transaction's id. */
-  async declare(): Promise<Uint8Array> {
-    const transfer = await this.#link.transfer(command(writeDeclare, { kind: "declare" }));
+  async declare(globalId: string | undefined): Promise<Uint8Array> {
+    const transfer = await this.#link.transfer(command(writeDeclare, { kind: "declare", globalId }));
     const state = (await transfer.outcome()) as DeliveryState;
     if (state.kind === "declared") return Uint8Array.from(state.txnId);
     if (state.kind === "rejected") throw peerError("rejected", "The peer did not begin the transaction", state.error);
@@ -38,6 +40,10 @@ export class ControlLink {
 
   discharge(txnId: Uint8Array, fail: boolean): Promise<void> {
     return this.#link.send(command(writeDischarge, { kind: "discharge", txnId, fail }));
+  }
+
+  order(step: TwoPhaseCommand): Promise<void> {
+    return this.#link.send(command((writer) => any(writer, bodyOf(step), step.kind), undefined));
   }
 }
 

@@ -1,18 +1,22 @@
 import { AmqpError, amend } from "../../errors/amqp-error.js";
+import { TWO_PHASE_CAPABILITY } from "../../message/two-phase.js";
 import type { ServerCounterpart } from "../dialects/server-counterpart.js";
 import { need, unsupported } from "../dialects/dialect.js";
 import type { SenderHandle } from "../sender.js";
 import { openServiceSender } from "../service-links.js";
 import type { SessionSlot } from "../session-slot.js";
-import { ignore, unlessAborted } from "../waiting.js";
+import { handled, ignore, throwIfAborted, unlessAborted } from "../waiting.js";
 import { ControlLink } from "./control-link.js";
-import { TransactionHandle } from "./transaction.js";
+import {
+  GlobalTransactionHandle,
+  type PreparedTransaction,
+  type TransactionOptions,
+  checkGlobalId,
+} from "./global-transaction.js";
+import { TransactionHandle, inDoubt } from "./transaction.js";
 
-const TERMS = {
-  target: { kind: "coordinator", capabilities: ["amqp:local-transactions"] },
-  // With "rejected" among them, a refusal leaves the link, and so the other transactions, alive (section 4.2).
-  source: { kind: "source", outcomes: ["amqp:accepted:list", "amqp:rejected:list"] },
-} as const;
+// With "rejected" among them, a refusal leaves the link, and so the other transactions, alive (section 4.2).
+const SOURCE = { kind: "source", outcomes: ["amqp:accepted:list", "amqp:rejected:list"] } as const;
 
 /** Begins a connection's transactions. They share one control link, which is opened anew after it has ended. */
 export class Coordinator {
@@ -33,10 +37,11 @@ export class Coordinator {
     return [...this.#live].filter(({ ending }) => ending).map(({ closed }) => closed);
   }
 
-  async begin(signal: AbortSignal | undefined): Promise<TransactionHandle> {
+  async begin({ globalId, signal }: TransactionOptions): Promise<TransactionHandle> {
     const { dialect } = this.#counterpart;
     need(dialect, "transactions", dialect.transactions);
-    const beginning = this.#declare();
+    if (globalId !== undefined) this.#needTwoPhase();
+    const beginning = this.#declare(globalId);
     try {
       return await unlessAborted(beginning, signal);
     } catch (error) {
@@ -45,29 +50,82 @@ export class Coordinator {
     }
   }
 
-  async #declare(): Promise<TransactionHandle> {
-    const control = await (this.#control ??= this.#open());
-    let id: Uint8Array;
+  /** Commits a prepared transaction, or with `fail` rolls it back. */
+  async resolve(globalId: string, fail: boolean, signal: AbortSignal | undefined): Promise<void> {
+    checkGlobalId(globalId, "The global id");
+    throwIfAborted(signal);
+    this.#needTwoPhase();
+    const step = fail ? "rollback" : "commit";
+    let sent = false;
+    const order = (control: ControlLink): Promise<void> => {
+      throwIfAborted(signal);
+      sent = true;
+      return control.order({ kind: "resolve", globalId, fail });
+    };
     try {
-      id = await control.declare();
-    } catch (error) {
-      // Nothing has been done in it yet, so the next connection will do as well.
-      const { current, ending, last } = this.#counterpart.uplink;
-      if (ending !== undefined || (current !== undefined && last.remote === control.remote)) throw error;
-      await control.closed;
-      return this.#declare();
+      await unlessAborted(handled(this.#ask(order, ({ fate }) => fate === "not-sent")), signal);
+    } catch (thrown) {
+      const error = thrown as AmqpError;
+      const { code, fate, condition, description } = error;
+      if (fate === "unknown" || (code === "aborted" && sent)) {
+        throw inDoubt(`The ${step} got no answer, so the transaction may still be prepared`, error);
+      }
+      if (code !== "rejected") throw error;
+      const details = { condition, description, retryable: condition === "amqp:internal-error" };
+      const newCode = condition === "amqp:transaction:unknown-id" ? "transaction-unknown" : "request-failed";
+      throw new AmqpError(newCode, `The broker refused the ${step}: ${description ?? condition}`, details);
     }
-    const transaction = new TransactionHandle(this.#counterpart, control, id);
+  }
+
+  async prepared(signal: AbortSignal | undefined): Promise<PreparedTransaction[]> {
+    this.#needTwoPhase();
+    return this.#counterpart.management.preparedTransactions(signal);
+  }
+
+  #needTwoPhase(): void {
+    if (this.#counterpart.offers(TWO_PHASE_CAPABILITY)) return;
+    throw unsupported(this.#counterpart.dialect, "two-phase transactions", `it does not offer ${TWO_PHASE_CAPABILITY}`);
+  }
+
+  async #declare(globalId: string | undefined): Promise<TransactionHandle> {
+    const declare = async (control: ControlLink): Promise<[ControlLink, Uint8Array]> => {
+      // Failing over can have led to another kind of broker, which might ignore the global id.
+      if (globalId !== undefined) this.#needTwoPhase();
+      return [control, await control.declare(globalId)];
+    };
+    // Nothing has been done in it yet, so the next connection will do as well.
+    const [control, id] = await this.#ask(declare, () => true);
+    const resolve = (fail: boolean, signal?: AbortSignal): Promise<void> => this.resolve(globalId!, fail, signal);
+    const transaction =
+      globalId === undefined
+        ? new TransactionHandle(this.#counterpart, control, id)
+        : new GlobalTransactionHandle(this.#counterpart, control, id, globalId, resolve);
     this.#live.add(transaction);
     void transaction.closed.then(() => this.#live.delete(transaction));
     if (control.ending !== undefined) transaction.onControlLost(control.ending);
     return transaction;
   }
 
+  /** If the network connection breaks under a command that `mayRepeat`, it goes again on the next. */
+  async #ask<T>(command: (control: ControlLink) => Promise<T>, mayRepeat: (error: AmqpError) => boolean): Promise<T> {
+    const control = await (this.#control ??= this.#open());
+    try {
+      return await command(control);
+    } catch (error) {
+      const { current, ending, last } = this.#counterpart.uplink;
+      const isSame = current !== undefined && last.remote === control.remote;
+      if (ending !== undefined || isSame || !mayRepeat(error as AmqpError)) throw error;
+      await control.closed;
+      return this.#ask(command, mayRepeat);
+    }
+  }
+
   async #open(): Promise<ControlLink> {
     const { uplink } = this.#counterpart;
+    const extensions = this.#counterpart.offers(TWO_PHASE_CAPABILITY) ? [TWO_PHASE_CAPABILITY] : [];
+    const target = { kind: "coordinator", capabilities: ["amqp:local-transactions", ...extensions] } as const;
     try {
-      const link = await openServiceSender(uplink, this.#slot, {}, TERMS);
+      const link = await openServiceSender(uplink, this.#slot, {}, { source: SOURCE, target });
       if (link.terms.target?.kind !== "coordinator") {
         await link.close();
         throw unsupported(this.#counterpart.dialect, "transactions", "it has no coordinator");

@@ -78,7 +78,7 @@ export class TransactionHandle extends Handle implements Transaction {
       await unlessAborted((this.#result ??= handled(this.#end())), signal);
     } catch (error) {
       if ((error as AmqpError).code !== "aborted") throw error;
-      throw this.#doom ?? inDoubt(abortError(signal!));
+      throw this.#doom ?? inDoubt(this.doubt, abortError(signal!));
     } finally {
       stopListening();
     }
@@ -160,6 +160,15 @@ export class TransactionHandle extends Handle implements Transaction {
     await waitFor(this.#result ?? this.#rollBack(), deadline);
   }
 
+  protected sendCommit(control: ControlLink, txnId: Uint8Array): Promise<void> {
+    return control.discharge(txnId, false);
+  }
+
+  /** What it means if that gets no answer. */
+  protected get doubt(): string {
+    return "The commit got no answer, so either all of the transaction took effect or none";
+  }
+
   #admit(sameConnection: boolean): void {
     if (this.ending) throw new AmqpError("closed", "The transaction is over: begin another");
     if (!sameConnection) throw invalidArgument("A transaction holds only work on the connection that began it");
@@ -194,12 +203,13 @@ export class TransactionHandle extends Handle implements Transaction {
   async #discharge(): Promise<AmqpError | undefined> {
     this.#discharging = true;
     try {
-      await this.#control.discharge(this.#posting.txnId, this.#doom !== undefined);
+      const { txnId } = this.#posting;
+      await (this.#doom === undefined ? this.sendCommit(this.#control, txnId) : this.#control.discharge(txnId, true));
       return this.#doom;
     } catch (thrown) {
       const error = thrown as AmqpError;
       const decided = error.fate !== "unknown" || error.condition?.startsWith("amqp:transaction:") === true;
-      return decided ? (this.#doom ??= rolledBack(error)) : (this.#doom ?? inDoubt(error));
+      return decided ? (this.#doom ??= rolledBack(error)) : (this.#doom ?? inDoubt(this.doubt, error));
     }
   }
 }
@@ -217,7 +227,6 @@ function rolledBack(cause: AmqpError | undefined): AmqpError {
   return new AmqpError("transaction-rolled-back", text, details);
 }
 
-function inDoubt(cause: AmqpError): AmqpError {
-  const message = `The commit got no answer, so either all of the transaction took effect or none. ${cause.message}`;
-  return new AmqpError("transaction-in-doubt", message, { cause, fate: "unknown" });
+export function inDoubt(meaning: string, cause: AmqpError): AmqpError {
+  return new AmqpError("transaction-in-doubt", `${meaning}. ${cause.message}`, { cause, fate: "unknown" });
 }

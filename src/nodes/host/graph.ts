@@ -4,6 +4,7 @@ import { type Home, Queue } from "../queue/queue.js";
 import { type Binding, Distributor } from "../routing/distributor.js";
 import { Router } from "../routing/router.js";
 import type { DistributorType } from "../routing/routes.js";
+import { GlobalTransactions } from "../transactions/global-transactions.js";
 import type { Caller } from "./caller.js";
 import {
   type BindingDefinition,
@@ -30,6 +31,7 @@ const BUILT_IN: Readonly<Record<string, DistributorType>> = {
 export class Graph implements Home {
   readonly context: NodeContext;
   readonly name: string;
+  readonly globalTransactions: GlobalTransactions;
   readonly #queues = new Map<string, Queue>();
   readonly #distributors = new Map<string, Distributor>();
   readonly #router = new Router(this.#queues, this.#distributors);
@@ -41,6 +43,7 @@ export class Graph implements Home {
   constructor(context: NodeContext, name: string) {
     this.context = context;
     this.name = name;
+    this.globalTransactions = new GlobalTransactions(context, name);
     for (const [builtIn, type] of Object.entries(BUILT_IN)) {
       const definition = { name: builtIn, type, durable: true, autoDelete: false, internal: false, arguments: {} };
       this.#distributors.set(builtIn, new Distributor(definition, context.journal.persistent));
@@ -111,8 +114,9 @@ export class Graph implements Home {
     }
   }
 
-  /** Removes every node, with its messages. */
+  /** Removes every node, with its messages, and every prepared transaction. */
   clear(): void {
+    this.globalTransactions.clear();
     for (const queue of this.#queues.values()) this.removeQueue(queue);
     for (const distributor of this.#distributors.values()) this.removeDistributor(distributor);
   }

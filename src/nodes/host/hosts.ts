@@ -8,6 +8,8 @@ import { Pressure } from "../pressure.js";
 import { PageCache } from "../queue/page-cache.js";
 import type { Contents, Store, StoredRecord } from "../store.js";
 import { Timers } from "../timers.js";
+import { PREPARED_RECORD } from "../transactions/prepared-record.js";
+import { type InDoubt, loadPrepared, recoverPrepared } from "../transactions/recovery.js";
 import { HOST_RECORD } from "./definitions.js";
 import { groupBy, recover } from "./recovery.js";
 import { VirtualHost } from "./virtual-host.js";
@@ -34,18 +36,21 @@ export class Hosts {
   readonly #found: Map<string, StoredRecord[]>;
   #diskCheck: Promise<void> | undefined = undefined;
 
-  private constructor(options: HostsOptions, contents: Contents) {
+  private constructor(options: HostsOptions, contents: Contents, inDoubt: InDoubt) {
     this.#store = options.store;
     this.#found = groupBy(contents.records, ({ kind }) => kind);
     let nextQueue = contents.nextQueue;
     const context = (this.context = contextFor(options, () => nextQueue++));
     for (const { key } of this.records(HOST_RECORD)) this.#hosts.set(key, new VirtualHost(context, key));
     nextQueue = Math.max(nextQueue, 1 + recover(context, this.#hosts, contents.lanes, (kind) => this.#take(kind)));
+    nextQueue = Math.max(nextQueue, 1 + recoverPrepared(context, this.#hosts, inDoubt));
+    this.#found.delete(PREPARED_RECORD);
   }
 
   /** Starts from what the store holds. */
   static async open(options: HostsOptions): Promise<Hosts> {
-    const hosts = new Hosts(options, await options.store.load());
+    const contents = await options.store.load();
+    const hosts = new Hosts(options, contents, await loadPrepared(options.store, contents.records));
     if (options.store.persistent) await hosts.#checkDisk();
     return hosts;
   }

@@ -4,12 +4,13 @@ import { type AttachRequest, type LinkTerms, refusal } from "../../link/attach.j
 import type { Closure, ReceivingEnd, SendingEnd } from "../../link/link.js";
 import { task } from "../../link/scheduler.js";
 import type { Source, Target } from "../../message/terminus.js";
+import { TWO_PHASE_CAPABILITY } from "../../message/two-phase.js";
 import { FILTER_CAPABILITIES, type FilterSet, compileFilters } from "../filters/filter-set.js";
 import { numberIn } from "../plain.js";
 import { Consumer } from "../queue/consumer.js";
 import { FAILED } from "../queue/handout.js";
 import type { Queue } from "../queue/queue.js";
-import { Coordinator, TRANSACTION_CAPABILITIES } from "../transactions/coordinator.js";
+import { Coordinator } from "../transactions/coordinator.js";
 import { type Resolved, hintIn, resolve } from "./addresses.js";
 import type { Caller } from "./caller.js";
 import { destinationAt, relayed } from "./destinations.js";
@@ -24,6 +25,7 @@ export const HOST_CAPABILITIES: readonly string[] = [
   "ANONYMOUS-RELAY",
   "DELAYED_DELIVERY",
   "SHARED-SUBS",
+  TWO_PHASE_CAPABILITY,
   ...FILTER_CAPABILITIES,
 ];
 
@@ -59,9 +61,11 @@ function offersFor({ desiredCapabilities }: LinkTerms): string[] {
   return desiredCapabilities.filter((capability) => HOST_CAPABILITIES.includes(capability));
 }
 
-function joinCoordinator({ context }: VirtualHost, caller: Caller, request: SenderRequest): void {
-  const target = { kind: "coordinator", capabilities: TRANSACTION_CAPABILITIES } as const;
-  request.accept(new Coordinator(context, caller, mayReject(request.terms)), { target });
+function joinCoordinator(host: VirtualHost, caller: Caller, request: SenderRequest): void {
+  const { terms } = request;
+  const desired = terms.target?.capabilities ?? [];
+  const coordinator = new Coordinator(host, { caller, mayReject: mayReject(terms), desired });
+  request.accept(coordinator, { target: { kind: "coordinator", capabilities: coordinator.capabilities } });
 }
 
 function nodeAt(host: VirtualHost, caller: Caller, asked: Source | Target): Partial<DynamicNode> & { node: Resolved } {

@@ -59,6 +59,11 @@ export class Publisher implements ReceivingEnd, Feeder {
     this.#grant();
   }
 
+  onPartial(delivery: Delivery): void {
+    const txnId = txnIdOf(delivery);
+    if (txnId !== undefined) this.#options.caller.transactions.find(txnId)?.arriving.add(delivery);
+  }
+
   onDrained(): void {
     // A node never drains its senders.
   }
@@ -91,12 +96,15 @@ export class Publisher implements ReceivingEnd, Feeder {
 
   #take(delivery: Delivery, payload: Uint8Array): void {
     const { caller, destinationFor } = this.#options;
-    const { senderState } = delivery;
-    const txnId = senderState?.kind === "transactional-state" ? senderState.txnId : undefined;
+    const txnId = txnIdOf(delivery);
     const transaction = txnId && caller.transactions.find(txnId);
+    transaction?.arriving.delete(delivery);
     try {
       // Left over from before the link was closed from this side. Taking it could put it ahead of one that was refused.
-      if (this.#stopWatching === undefined) return delivery.settle(RELEASED);
+      if (this.#stopWatching === undefined) {
+        transaction?.fail(refused("not-allowed", "one of its messages came on a link that had been closed"));
+        return delivery.settle(RELEASED);
+      }
       if (txnId !== undefined && transaction === undefined) throw unknownTransaction();
       const head = headOf(delivery.format, payload);
       const destination = destinationFor(head);
@@ -113,6 +121,8 @@ export class Publisher implements ReceivingEnd, Feeder {
       }
       transaction.post(message, queues);
       if (transaction.failure !== undefined) throw transaction.failure;
+      // Who listens to a distributor is no concern of the sender's.
+      if (message.envelope.exchange === "" && queues.length > 0) transaction.dependOn(queues[0]!);
       delivery.settle(this.#inTransaction(transaction, txnId!, outcome));
     } catch (thrown) {
       const error = thrown as AmqpError;
@@ -159,6 +169,10 @@ export class Publisher implements ReceivingEnd, Feeder {
     delivery.holder = { onSenderChange };
     onSenderChange();
   }
+}
+
+function txnIdOf({ senderState }: Delivery): Uint8Array | undefined {
+  return senderState?.kind === "transactional-state" ? senderState.txnId : undefined;
 }
 
 function headOf(format: number, payload: Uint8Array): Head {

@@ -19,6 +19,9 @@ export class Admission {
   readonly #queue: Queue;
   readonly #backlog: Backlog;
   #turnedAway: HeldMessage | undefined = undefined;
+  /** The room that prepared transactions have been promised. */
+  #reserved = 0;
+  #reservedBytes = 0;
   readonly duplicates: Duplicates | undefined;
   lastPosition = 0;
 
@@ -30,22 +33,29 @@ export class Admission {
   }
 
   /** Adds the message to the work, unless it is a duplicate, or returns why the queue refuses it. */
-  admit(message: HeldMessage, work: Work): AmqpError | undefined {
+  admit(message: HeldMessage, work: Work, reserved: boolean): AmqpError | undefined {
     const id = this.#watchedId(message);
-    if (id !== undefined && id.length > MAX_ID_LENGTH) {
-      return refused(
-        "invalid-field",
-        `queue ${JSON.stringify(this.#queue.name)} remembers ids, and this one is too long`,
-      );
-    }
     // The first one may still be on its way to the store, and this one is safe only if that is.
     if (id !== undefined && this.duplicates!.has(id)) return void work.followStore();
-    const refusal = this.#refusalOf(message);
+    const refusal = reserved ? undefined : this.#refusalOf(message, id);
     if (refusal !== undefined) return refusal;
     work.include(message.dueAt !== 0 && message.dueAt > Date.now() ? this.#placeLater(message) : this.place(message));
     const sighting = id === undefined ? undefined : this.duplicates!.note(id, this.#keeps(message));
     if (sighting !== undefined) work.change(sighting);
     return undefined;
+  }
+
+  /** Keeps room for the message until `unreserve`, even if it returns why the queue would refuse it. */
+  reserve(message: HeldMessage): AmqpError | undefined {
+    const refusal = this.#queue.deleted ? undefined : this.#refusalOf(message, this.#watchedId(message));
+    this.#reserved++;
+    this.#reservedBytes += message.size;
+    return refusal;
+  }
+
+  unreserve({ size }: HeldMessage): void {
+    this.#reserved--;
+    this.#reservedBytes -= size;
   }
 
   /** At the end of its lane, pending. */
@@ -81,8 +91,11 @@ export class Admission {
     work.submit({ onPosted: () => undefined });
   }
 
-  #refusalOf(message: HeldMessage): AmqpError | undefined {
+  #refusalOf(message: HeldMessage, id: string | undefined): AmqpError | undefined {
     const queue = this.#queue;
+    if (id !== undefined && id.length > MAX_ID_LENGTH) {
+      return refused("invalid-field", `queue ${JSON.stringify(queue.name)} remembers ids, and this one is too long`);
+    }
     const { overflow } = queue.settings;
     if (overflow === undefined || overflow === "drop-head" || !this.#isFullFor(message)) return undefined;
     // What waiting consumers can take does not count.
@@ -97,7 +110,8 @@ export class Admission {
   #isFullFor({ size }: HeldMessage): boolean {
     const { pending, pendingBytes, readyBytes } = this.#backlog;
     const { messageCount, scheduledCount } = this.#queue;
-    return this.exceeds(messageCount + scheduledCount + pending + 1, readyBytes + pendingBytes + size);
+    const count = messageCount + scheduledCount + pending + this.#reserved;
+    return this.exceeds(count + 1, readyBytes + pendingBytes + this.#reservedBytes + size);
   }
 
   /** A dead letter has been here before, if it comes back to be tried again. */

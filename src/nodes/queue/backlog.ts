@@ -34,6 +34,11 @@ export class Backlog {
     this.readyBytes += summary.bytes;
   }
 
+  recoverTaken(entry: Entry): void {
+    this.#lane(entry.lane).bringIn(entry);
+    this.take(entry);
+  }
+
   openCursor(accepts: Accepts | undefined): Cursor {
     const cursor = this.browse(accepts);
     this.#cursors.add(cursor);

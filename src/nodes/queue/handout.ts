@@ -2,7 +2,9 @@ import { Delivery, NO_PAYLOAD, isTerminal } from "../../link/delivery.js";
 import { type Modified, type Outcome, RELEASED, type TransactionalState } from "../../message/delivery-state.js";
 import type { NodeContext } from "../context.js";
 import type { HeldMessage } from "../held/held-message.js";
+import { refused } from "../host/refusals.js";
 import { unknownTransaction } from "../transactions/errors.js";
+import { numberOf } from "../transactions/open-transactions.js";
 import type { Consumer } from "./consumer.js";
 import type { Entry } from "./entry.js";
 import type { Group } from "./groups.js";
@@ -20,6 +22,8 @@ export class Handout extends Delivery {
   readonly redelivered: boolean;
   readonly deliveryCount: number;
   #stage: "out" | "in-transaction" | "decided" = "out";
+  /** The last state that named a transaction. After a rollback it counts for nothing, even if it is repeated. */
+  #named: TransactionalState | undefined = undefined;
 
   constructor(context: NodeContext, consumer: Consumer, entry: Entry, group: Group | undefined) {
     const { native, settled } = consumer.options;
@@ -39,10 +43,10 @@ export class Handout extends Delivery {
   }
 
   override run(): void {
-    if (this.#stage !== "out") return;
     const { state } = this;
+    if (state?.kind === "transactional-state" && state.outcome !== undefined) this.#joinTransaction(state);
+    if (this.#stage !== "out") return;
     if (isTerminal(state)) this.#decide(state!.kind === "declared" ? FAILED : (state as Outcome));
-    else if (state?.kind === "transactional-state" && state.outcome !== undefined) this.#joinTransaction(state);
     else if (this.settledByReceiver) this.#decide(this.#defaultOutcome());
   }
 
@@ -67,15 +71,30 @@ export class Handout extends Delivery {
   /** The receiver still has it, unless it has settled it or left (section 4.4.4.2). */
   onRolledBack(): void {
     this.#stage = "out";
-    if (this.state?.kind === "transactional-state") this.state = undefined;
     this.run();
   }
 
-  #joinTransaction({ txnId, outcome }: TransactionalState): void {
-    const transaction = this.consumer.options.caller.transactions.find(txnId);
-    if (transaction !== undefined) return transaction.retire(this, outcome!);
-    this.onRolledBack();
-    this.consumer.close(unknownTransaction());
+  /** A prepared transaction has taken the entry over, and the receiver has no more say in it. */
+  onPrepared(): void {
+    this.#leaveConsumer();
+    this.confirm();
+  }
+
+  #joinTransaction(state: TransactionalState): void {
+    const earlier = this.#named;
+    if (state === earlier || this.#stage === "decided") return;
+    const { consumer } = this;
+    const transaction = consumer.options.caller.transactions.find(state.txnId);
+    if (this.#stage === "in-transaction") {
+      if (transaction?.revise(this, state.outcome!) === true) this.#named = state;
+      else transaction?.fail(refused("not-allowed", "one of its deliveries is part of another transaction"));
+      this.state = this.#named;
+      return;
+    }
+    this.#named = state;
+    const isRepeated = earlier !== undefined && numberOf(earlier.txnId) === numberOf(state.txnId);
+    if (transaction !== undefined) transaction.retire(this, state.outcome!);
+    else if (!isRepeated) consumer.close(unknownTransaction());
   }
 
   #defaultOutcome(): Outcome {
@@ -84,17 +103,21 @@ export class Handout extends Delivery {
   }
 
   #decide(outcome: Outcome): void {
-    this.#stage = "decided";
+    this.#leaveConsumer();
     const { consumer, entry } = this;
     if (consumer.options.browse === true) return this.confirm();
     const { stored } = entry;
-    consumer.unsettled--;
-    if (this.#group !== undefined) this.#group.busy--;
     consumer.queue.applyOutcome(consumer, entry, outcome, this.exposed || this.state !== undefined);
     if (this.settledByReceiver) return;
     // A receiver that settles second takes our settlement as proof that the message will not come again.
     if (stored) this.#confirmOnceStored();
     else this.confirm();
+  }
+
+  #leaveConsumer(): void {
+    this.#stage = "decided";
+    if (this.consumer.options.browse !== true) this.consumer.unsettled--;
+    if (this.#group !== undefined) this.#group.busy--;
   }
 
   #confirmOnceStored(): void {

@@ -25,6 +25,16 @@ export class Lane {
     this.ready = count;
   }
 
+  /** Puts an entry from the store in its page, ahead of its neighbours. */
+  bringIn(entry: Entry): void {
+    const page = (entry.page = this.pageFrom(entry.position)!);
+    const index = bisect(page.entries, ({ position }) => position < entry.position);
+    page.entries.splice(index, 0, entry);
+    page.absent--;
+    page.version++;
+    this.#context.cache.hold(entry.message!);
+  }
+
   append(entry: Entry): void {
     const { cache } = this.#context;
     const pages = this.#pages;

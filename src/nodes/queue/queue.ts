@@ -8,7 +8,7 @@ import type { Caller } from "../host/caller.js";
 import type { QueueDefinition } from "../host/definitions.js";
 import { refused } from "../host/refusals.js";
 import type { Binding } from "../routing/distributor.js";
-import { type LaneSummary, SCHEDULED_LANE, type StoredRecord } from "../store.js";
+import { type LaneSummary, type LoadedEntry, SCHEDULED_LANE, type StoredRecord } from "../store.js";
 import { Work } from "../work.js";
 import { Admission, ON_ARRIVAL } from "./admission.js";
 import { Backlog } from "./backlog.js";
@@ -133,6 +133,14 @@ export class Queue implements Task {
     this.wake();
   }
 
+  /** Takes an entry that a prepared transaction has locked. If it did not survive, no other gets its position. */
+  recoverTaken(position: number, loaded: LoadedEntry | undefined): Entry | undefined {
+    this.admission.lastPosition = Math.max(this.admission.lastPosition, position);
+    const entry = loaded && this.#pager.revive(loaded);
+    if (entry !== undefined) this.#backlog.recoverTaken(entry);
+    return entry;
+  }
+
   /** The sending end for a new link, which is to be joined at once. Throws if the queue will not have it. */
   consume(options: ConsumerOptions): Consumer {
     if (this.deleted) throw refused("not-found", `queue ${JSON.stringify(this.name)} has been deleted`);
@@ -233,13 +241,15 @@ export class Queue implements Task {
   // What becomes of an entry that has been taken.
 
   /** `seen` says whether the receiver may have had the message. */
-  applyOutcome(consumer: Consumer, entry: Entry, outcome: Outcome, seen: boolean): void {
+  applyOutcome(consumer: Consumer | undefined, entry: Entry, outcome: Outcome, seen: boolean): void {
     if (outcome.kind === "accepted") this.counts.accepted++;
     if (this.deleted || entry.state !== "taken") return;
     if (outcome.kind === "accepted") return this.remove(entry);
     if (outcome.kind === "rejected") return this.giveUp(entry, "rejected");
-    this.#dispatcher.putBackKept(consumer);
-    if (outcome.kind === "modified" && outcome.undeliverableHere === true) this.#dispatcher.shun(consumer, entry);
+    if (consumer !== undefined) {
+      this.#dispatcher.putBackKept(consumer);
+      if (outcome.kind === "modified" && outcome.undeliverableHere === true) this.#dispatcher.shun(consumer, entry);
+    }
     entry.redelivered ||= seen;
     this.putBack(entry, outcome.kind === "modified" ? outcome : undefined);
   }

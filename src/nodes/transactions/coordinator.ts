@@ -1,3 +1,5 @@
+import { readPlain } from "../../codec/read-value.js";
+import type { Reader } from "../../codec/reader.js";
 import { type AmqpError, messageOf } from "../../errors/amqp-error.js";
 import type { Delivery } from "../../link/delivery.js";
 import type { Closure, Link, ReceivingEnd } from "../../link/link.js";
@@ -6,39 +8,67 @@ import { type Command, type Discharge, readCommand } from "../../message/coordin
 import { ACCEPTED } from "../../message/delivery-state.js";
 import { Origin } from "../../message/origin.js";
 import { VALUE } from "../../message/section-codes.js";
-import type { NodeContext } from "../context.js";
+import {
+  GLOBAL_ID_FORM,
+  type Prepare,
+  TWO_PHASE_CAPABILITY,
+  type TwoPhaseCommand,
+  isGlobalId,
+  twoPhaseCommandIn,
+} from "../../message/two-phase.js";
 import type { Caller } from "../host/caller.js";
 import { refused, rejection } from "../host/refusals.js";
-import { unknownTransaction } from "./errors.js";
+import type { VirtualHost } from "../host/virtual-host.js";
+import { rolledBack, unknownTransaction } from "./errors.js";
 import { Transaction } from "./transaction.js";
 
-export const TRANSACTION_CAPABILITIES: readonly string[] = [
-  "amqp:local-transactions",
-  "amqp:multi-txns-per-ssn",
-  "amqp:multi-ssns-per-txn",
-];
+const LOCAL = ["amqp:local-transactions", "amqp:multi-txns-per-ssn", "amqp:multi-ssns-per-txn"];
+/** Section 4.5.2 allows a global id only with the first of these, which promises nothing by itself. */
+const GLOBAL = ["amqp:distributed-transactions", TWO_PHASE_CAPABILITY];
 
 const CREDIT = 100;
 
-/** The end of a control link (section 4.2). The transactions declared on it roll back when it goes. */
-export class Coordinator implements ReceivingEnd {
-  readonly #context: NodeContext;
-  readonly #caller: Caller;
+export interface CoordinatorOptions {
+  readonly caller: Caller;
   /** Otherwise a failure can be told only by ending the link. */
+  readonly mayReject: boolean;
+  /** The capabilities in the controller's target. */
+  readonly desired: readonly string[];
+}
+
+interface Declaration {
+  readonly txnId: Uint8Array;
+  readonly globalId: string | undefined;
+}
+
+/** The end of a control link (section 4.2). The transactions declared on it roll back when it goes, unless prepared. */
+export class Coordinator implements ReceivingEnd {
+  readonly #host: VirtualHost;
+  readonly #caller: Caller;
   readonly #mayReject: boolean;
-  readonly #declared = new Map<Transaction, Uint8Array>();
+  readonly #twoPhase: boolean;
+  readonly #declared = new Map<Transaction, Declaration>();
   #link!: Link;
+  #ended = false;
+  #forgetCaller: (() => void) | undefined = undefined;
   readonly streams = false;
 
-  constructor(context: NodeContext, caller: Caller, mayReject: boolean) {
-    this.#context = context;
+  constructor(host: VirtualHost, { caller, mayReject, desired }: CoordinatorOptions) {
+    this.#host = host;
     this.#caller = caller;
     this.#mayReject = mayReject;
+    this.#twoPhase = desired.includes(TWO_PHASE_CAPABILITY);
+  }
+
+  get capabilities(): readonly string[] {
+    return this.#twoPhase ? [...LOCAL, ...GLOBAL] : LOCAL;
   }
 
   onJoin(link: Link): void {
     this.#link = link;
     link.grant(CREDIT);
+    // A link that can resume would otherwise keep its transactions open for a client that has gone.
+    this.#forgetCaller = this.#caller.onLeave(() => this.#close({ error: undefined, destroy: true }));
   }
 
   hasRoom(): boolean {
@@ -48,7 +78,7 @@ export class Coordinator implements ReceivingEnd {
   onDelivery(delivery: Delivery): void {
     if (this.#link.credit < CREDIT / 2) this.#link.grant(CREDIT);
     // The outcomes that came before a discharge reach their transaction through the scheduler.
-    this.#context.scheduler.defer(task(() => void this.#obey(delivery)));
+    this.#host.context.scheduler.defer(task(() => void (this.#ended || this.#obey(delivery))));
   }
 
   onDrained(): void {
@@ -62,66 +92,106 @@ export class Coordinator implements ReceivingEnd {
   async #obey(delivery: Delivery): Promise<void> {
     try {
       if (delivery.guarantee === "at-most-once") {
-        return this.#close({
-          error: refused("not-allowed", "a coordinator's commands must be unsettled"),
-          destroy: true,
-        });
+        return this.#break(refused("not-allowed", "a coordinator's commands must be unsettled"));
       }
-      const command = commandIn(delivery.payload);
-      if (command.kind === "declare") return delivery.settle({ kind: "declared", txnId: this.#declare() });
-      await this.#discharge(command);
+      const command = commandIn(delivery.payload, this.#twoPhase);
+      if (command.kind === "declare") {
+        return delivery.settle({ kind: "declared", txnId: this.#declare(command.globalId) });
+      }
+      if (command.kind === "resolve") {
+        await this.#host.globalTransactions.resolve(this.#caller, command.globalId, command.fail);
+      } else {
+        const transaction = this.#caller.transactions.find(command.txnId);
+        if (transaction === undefined || !this.#declared.has(transaction)) throw unknownTransaction();
+        if (!isRollback(command) && transaction.hasPartialDelivery) {
+          // Section 4.4.1 asks for the end of the link.
+          return this.#break(rolledBack(refused("not-allowed", "one of its messages has not arrived whole")));
+        }
+        await (command.kind === "prepare" ? this.#prepare(transaction) : this.#discharge(transaction, command));
+      }
       delivery.settle(ACCEPTED);
     } catch (error) {
       if (this.#mayReject) delivery.settle(rejection(error as AmqpError));
-      else this.#close({ error: error as AmqpError, destroy: true });
+      else this.#break(error as AmqpError);
     }
   }
 
-  #declare(): Uint8Array {
-    const { transactions } = this.#caller;
-    const { maxTransactionsPerConnection: most } = this.#context.limits;
-    if (transactions.size >= most)
+  #declare(globalId: unknown): Uint8Array {
+    const { context, globalTransactions } = this.#host;
+    const caller = this.#caller;
+    if (globalId !== undefined && !this.#twoPhase) {
+      throw refused("not-implemented", `a global-id needs a link that asks for ${TWO_PHASE_CAPABILITY}`);
+    }
+    if (globalId !== undefined && !isGlobalId(globalId)) {
+      throw refused("invalid-field", `a global-id must be ${GLOBAL_ID_FORM}`);
+    }
+    const most = context.limits.maxTransactionsPerConnection;
+    if (caller.transactions.size >= most) {
       throw refused("resource-limit-exceeded", `a connection may have ${most} transactions`);
-    const transaction = new Transaction(this.#context);
-    const id = transactions.add(transaction);
-    this.#declared.set(transaction, id);
-    return id;
+    }
+    const transaction = globalId === undefined ? new Transaction(context) : globalTransactions.begin(caller, globalId);
+    const txnId = caller.transactions.add(transaction);
+    this.#declared.set(transaction, { txnId, globalId });
+    return txnId;
   }
 
-  async #discharge({ txnId, fail }: Discharge): Promise<void> {
-    const transaction = this.#caller.transactions.find(txnId);
-    if (transaction === undefined || !this.#declared.delete(transaction)) throw unknownTransaction();
-    this.#caller.transactions.delete(txnId);
+  async #discharge(transaction: Transaction, { fail }: Discharge): Promise<void> {
+    this.#forget(transaction);
     if (fail === true) transaction.rollback();
     else await transaction.commit();
   }
 
+  #prepare(transaction: Transaction): Promise<void> {
+    const { globalId } = this.#declared.get(transaction)!;
+    if (globalId === undefined) throw refused("not-allowed", "only a transaction with a global-id can be prepared");
+    this.#forget(transaction);
+    return this.#host.globalTransactions.prepare(this.#caller, globalId, transaction);
+  }
+
+  #forget(transaction: Transaction): void {
+    const { txnId, globalId } = this.#declared.get(transaction)!;
+    this.#declared.delete(transaction);
+    this.#caller.transactions.delete(txnId);
+    if (globalId !== undefined) this.#host.globalTransactions.forget(globalId, transaction);
+  }
+
+  /** The controller will take the link's end for a rollback, so no command that waits behind may commit. */
+  #break(error: AmqpError): void {
+    this.#ended = true;
+    this.#close({ error, destroy: true });
+  }
+
   #close(closure: Closure): void {
+    this.#forgetCaller?.();
     this.#link.closeReceiver(closure);
     // After the commands that have already come.
-    this.#context.scheduler.defer(task(() => this.#rollBackAll()));
+    this.#host.context.scheduler.defer(task(() => this.#rollBackAll()));
   }
 
   #rollBackAll(): void {
-    for (const [transaction, id] of this.#declared) {
-      this.#caller.transactions.delete(id);
+    this.#ended = true;
+    for (const transaction of this.#declared.keys()) {
+      this.#forget(transaction);
       transaction.rollback();
     }
-    this.#declared.clear();
   }
 }
 
-function commandIn(payload: Uint8Array): Command {
+function isRollback(command: Discharge | Prepare): boolean {
+  return command.kind === "discharge" && command.fail === true;
+}
+
+function commandIn(payload: Uint8Array, twoPhase: boolean): Command | TwoPhaseCommand {
   try {
     const origin = new Origin(payload);
-    const body = origin.bodySection === VALUE ? origin.open(origin.bodyStart, origin.bodyEnd) : undefined;
-    if (body === undefined) throw new Error("its body must be one value");
-    return readCommand(body);
+    const { bodySection, bodyStart, bodyEnd } = origin;
+    const body = (): Reader => {
+      const reader = bodySection === VALUE ? origin.open(bodyStart, bodyEnd) : undefined;
+      if (reader === undefined) throw new Error("its body must be one value");
+      return reader;
+    };
+    return (twoPhase ? twoPhaseCommandIn(readPlain(body())) : undefined) ?? readCommand(body());
   } catch (cause) {
-    throw refused(
-      "decode-error",
-      `a coordinator's message is neither declare nor discharge: ${messageOf(cause)}`,
-      cause,
-    );
+    throw refused("decode-error", `a coordinator's message is not a command: ${messageOf(cause)}`, cause);
   }
 }

@@ -19,3 +19,8 @@ export function rolledBack(cause: AmqpError): AmqpError {
   if (cause.code === "transaction-rolled-back") return cause;
   return failure("rollback", cause.description ?? cause.message, cause);
 }
+
+export function unknownGlobalId(globalId: string): AmqpError {
+  const reason = "it has been committed or rolled back already, or was never prepared";
+  return failure("unknown-id", `no transaction has the global id ${JSON.stringify(globalId)}: ${reason}`);
+}

@@ -26,7 +26,8 @@ export class OpenTransactions {
   }
 }
 
-function numberOf(id: Uint8Array): number {
+/** 0 for an id that cannot be ours. */
+export function numberOf(id: Uint8Array): number {
   if (id.length !== ID_BYTES) return 0;
   let number = 0;
   for (let index = ID_BYTES - 1; index >= 0; index--) number = number * 256 + id[index]!;

@@ -1,9 +1,11 @@
 import type { AmqpError } from "../../errors/amqp-error.js";
+import type { Delivery } from "../../link/delivery.js";
 import type { Outcome } from "../../message/delivery-state.js";
 import type { NodeContext } from "../context.js";
 import type { HeldMessage } from "../held/held-message.js";
 import { refused } from "../host/refusals.js";
 import { addDeadLetter } from "../queue/dead-letters.js";
+import type { Entry } from "../queue/entry.js";
 import type { Handout } from "../queue/handout.js";
 import { weightOf } from "../queue/page-cache.js";
 import type { Queue } from "../queue/queue.js";
@@ -11,14 +13,15 @@ import type { Alarm } from "../timers.js";
 import { Work } from "../work.js";
 import { rolledBack, timedOut } from "./errors.js";
 
-interface Post {
+export interface Post {
   readonly message: HeldMessage;
   readonly queues: readonly Queue[];
 }
 
-interface Retirement {
-  readonly handout: Handout;
-  readonly outcome: Outcome;
+/** What a transaction has gathered. The cache holds its messages, and its handouts wait to hear how it ends. */
+export interface Effects {
+  readonly posts: readonly Post[];
+  readonly retirements: ReadonlyMap<Handout, Outcome>;
 }
 
 /**
@@ -29,8 +32,11 @@ export class Transaction {
   readonly #context: NodeContext;
   readonly #timeout: Alarm;
   #posts: Post[] = [];
-  readonly #retirements: Retirement[] = [];
+  #retirements = new Map<Handout, Outcome>();
+  readonly #promised = new Set<Queue>();
   #bytes = 0;
+  /** The deliveries in it whose last frame has not come. */
+  readonly arriving = new Set<Delivery>();
   /** Why it has been rolled back ahead of its end. Whatever is added after that is rolled back at once. */
   failure: AmqpError | undefined = undefined;
 
@@ -41,6 +47,10 @@ export class Transaction {
     this.#timeout = context.timers.after(transactionTimeoutMs, () => this.fail(timedOut(transactionTimeoutMs)));
   }
 
+  get hasPartialDelivery(): boolean {
+    return [...this.arriving].some(({ abandoned }) => abandoned === undefined);
+  }
+
   /** Look at `failure` afterwards. */
   post(message: HeldMessage, queues: readonly Queue[]): void {
     const { cache, limits } = this.#context;
@@ -48,14 +58,27 @@ export class Transaction {
       this.fail(refused("resource-limit-exceeded", `a transaction may hold ${limits.maxTransactionBytes} bytes`));
     }
     if (this.failure !== undefined) return;
+    message.ownBytes();
     cache.hold(message);
     this.#posts.push({ message, queues });
   }
 
+  /** A sender has been told that this queue will accept its message, so without the queue there is no commit. */
+  dependOn(queue: Queue): void {
+    this.#promised.add(queue);
+  }
+
   retire(handout: Handout, outcome: Outcome): void {
     if (!handout.enlist()) return;
-    if (this.failure === undefined) this.#retirements.push({ handout, outcome });
+    if (this.failure === undefined) this.#retirements.set(handout, outcome);
     else handout.onRolledBack();
+  }
+
+  /** Replaces the outcome of one of its handouts. Returns false for any other. */
+  revise(handout: Handout, outcome: Outcome): boolean {
+    if (!this.#retirements.has(handout)) return false;
+    this.#retirements.set(handout, outcome);
+    return true;
   }
 
   /** From now on it cannot commit. */
@@ -66,48 +89,65 @@ export class Transaction {
 
   /** Resolves when all of it is in effect and synced. Otherwise none of it is, and this rejects. */
   async commit(): Promise<void> {
-    this.#timeout.cancel();
-    if (this.failure !== undefined) throw this.failure;
+    const { posts, retirements } = this.handOver();
     const work = new Work(this.#context);
-    for (const { message, queues } of this.#posts) {
-      const refusal = work.add(message, queues);
-      if (refusal === undefined) continue;
+    let refusal: AmqpError | undefined;
+    for (const { message, queues } of posts) {
+      refusal ??= work.add(message, queues);
+      this.#context.cache.letGo(message);
+    }
+    if (refusal !== undefined) {
       work.abandon();
-      this.fail(refusal);
+      giveBack(retirements);
       throw rolledBack(refusal);
     }
-    this.#dropPosts();
-    const retirements = this.#retirements.splice(0);
-    for (const retirement of retirements) addRetirement(work, retirement);
+    for (const [{ entry, consumer }, outcome] of retirements) {
+      if (consumer.options.browse !== true) addRetirement(work, entry, outcome);
+    }
     await new Promise<void>((resolve, reject) => {
       const onPosted = (failure: AmqpError | undefined): void => {
-        for (const { handout, outcome } of retirements) {
-          if (failure === undefined) handout.onCommitted(outcome);
-          else handout.onRolledBack();
+        if (failure !== undefined) {
+          giveBack(retirements);
+          return reject(rolledBack(failure));
         }
-        if (failure === undefined) resolve();
-        else reject(rolledBack(failure));
+        for (const [handout, outcome] of retirements) handout.onCommitted(outcome);
+        resolve();
       };
       work.submit({ onPosted });
     });
   }
 
   rollback(): void {
-    this.#timeout.cancel();
-    this.#dropPosts();
-    for (const { handout } of this.#retirements.splice(0)) handout.onRolledBack();
+    const { posts, retirements } = this.#empty();
+    for (const { message } of posts) this.#context.cache.letGo(message);
+    giveBack(retirements);
   }
 
-  #dropPosts(): void {
-    for (const { message } of this.#posts) this.#context.cache.letGo(message);
+  /** Stops its time, and leaves its effects to the caller. Throws if it can only roll back. */
+  handOver(): Effects {
+    for (const { deleted, name } of this.#promised) {
+      if (deleted) this.fail(refused("resource-deleted", `queue ${JSON.stringify(name)} has been deleted`));
+    }
+    if (this.failure !== undefined) throw this.failure;
+    return this.#empty();
+  }
+
+  #empty(): Effects {
+    const effects = { posts: this.#posts, retirements: this.#retirements };
+    this.#timeout.cancel();
     this.#posts = [];
+    this.#retirements = new Map();
+    return effects;
   }
 }
 
+export function giveBack(retirements: Effects["retirements"]): void {
+  for (const handout of retirements.keys()) handout.onRolledBack();
+}
+
 /** The outcomes that give a message back need nothing of the store, and are applied after the commit. */
-function addRetirement(work: Work, { handout, outcome }: Retirement): void {
-  const { entry, consumer } = handout;
-  if (consumer.options.browse === true || consumer.queue.deleted) return;
-  if (outcome.kind === "rejected") addDeadLetter(work, consumer.queue, entry.message!, "rejected");
+export function addRetirement(work: Work, entry: Entry, outcome: Outcome): void {
+  if (entry.owner.deleted) return;
+  if (outcome.kind === "rejected") addDeadLetter(work, entry.owner, entry.message!, "rejected");
   if (outcome.kind === "rejected" || outcome.kind === "accepted") work.remove(entry);
 }

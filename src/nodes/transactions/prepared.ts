@@ -1,0 +1,100 @@
+import type { AmqpError } from "../../errors/amqp-error.js";
+import type { Outcome } from "../../message/delivery-state.js";
+import type { NodeContext } from "../context.js";
+import type { Consumer } from "../queue/consumer.js";
+import type { Entry } from "../queue/entry.js";
+import { FAILED } from "../queue/handout.js";
+import { weightOf } from "../queue/page-cache.js";
+import { Work } from "../work.js";
+import { type Identity, deletionOf, recordOf } from "./prepared-record.js";
+import { type Post, addRetirement } from "./transaction.js";
+
+/** An entry that stays taken until its transaction is resolved. */
+export interface Lock {
+  readonly entry: Entry;
+  readonly outcome: Outcome;
+  /** Undefined after a restart. */
+  readonly consumer: Consumer | undefined;
+}
+
+/**
+ * A transaction that belongs to no connection, and that no queue can refuse any more: it has room reserved for what it
+ * sent, and a lock on what it took. One step runs at a time, and a step that the store fails leaves it as it was.
+ */
+export class PreparedTransaction {
+  readonly #context: NodeContext;
+  readonly identity: Identity;
+  readonly posts: readonly Post[];
+  readonly locks: readonly Lock[];
+  /** What it keeps in memory. */
+  readonly bytes: number;
+
+  /** The cache must hold the messages of its posts. */
+  constructor(context: NodeContext, identity: Identity, posts: readonly Post[], locks: readonly Lock[]) {
+    this.#context = context;
+    this.identity = identity;
+    this.posts = posts;
+    this.locks = locks;
+    this.bytes = 0;
+    for (const { message } of posts) this.bytes += weightOf(message);
+    for (const { entry } of locks) {
+      entry.message!.ownBytes();
+      this.bytes += weightOf(entry.message!);
+    }
+  }
+
+  /** Reserves all the room, whether it is there or not, and returns the first refusal. */
+  reserve(): AmqpError | undefined {
+    let refusal: AmqpError | undefined;
+    for (const { message, queues } of this.posts) {
+      for (const { admission } of queues) {
+        const objection = admission.reserve(message);
+        refusal ??= objection;
+      }
+    }
+    return refusal;
+  }
+
+  store(): Promise<void> {
+    const work = new Work(this.#context);
+    work.change({ kind: "put", record: recordOf(this) });
+    return work.submitted();
+  }
+
+  async commit(): Promise<void> {
+    const work = new Work(this.#context);
+    this.#unreserve();
+    for (const { message, queues } of this.posts) work.add(message, queues, true);
+    for (const { entry, outcome } of this.locks) addRetirement(work, entry, outcome);
+    work.change(deletionOf(this.identity));
+    try {
+      await work.submitted();
+    } catch (error) {
+      this.reserve();
+      throw error;
+    }
+    this.#letGo();
+    for (const { entry, outcome, consumer } of this.locks) entry.owner.applyOutcome(consumer, entry, outcome, true);
+  }
+
+  async rollback(): Promise<void> {
+    const work = new Work(this.#context);
+    work.change(deletionOf(this.identity));
+    await work.submitted();
+    this.dropPosts();
+    for (const { entry, consumer } of this.locks) entry.owner.applyOutcome(consumer, entry, FAILED, true);
+  }
+
+  dropPosts(): void {
+    this.#unreserve();
+    this.#letGo();
+  }
+
+  #unreserve(): void {
+    for (const { message, queues } of this.posts) for (const { admission } of queues) admission.unreserve(message);
+  }
+
+  #letGo(): void {
+    for (const { message } of this.posts) this.#context.cache.letGo(message);
+  }
+}

@@ -1,0 +1,71 @@
+// Brings prepared transactions back after a restart, before any queue has run.
+import type { NodeContext } from "../context.js";
+import { Envelope } from "../held/envelope.js";
+import { groupBy } from "../host/recovery.js";
+import type { VirtualHost } from "../host/virtual-host.js";
+import { PAGE_BYTES, PAGE_ENTRIES } from "../queue/page.js";
+import type { Queue } from "../queue/queue.js";
+import type { LoadedEntry, Store, StoredRecord } from "../store.js";
+import { PREPARED_RECORD, type RecordedLock, type RecordedTransaction, transactionIn } from "./prepared-record.js";
+import { type Lock, PreparedTransaction } from "./prepared.js";
+import type { Post } from "./transaction.js";
+
+export interface InDoubt {
+  readonly transactions: readonly RecordedTransaction[];
+  /** A lock has none if its message was not durable, or its queue has been deleted. */
+  readonly entries: ReadonlyMap<RecordedLock, LoadedEntry>;
+}
+
+/** Does all the reading, so that the locks can be put on in the same turn that makes the queues. */
+export async function loadPrepared(store: Store, records: readonly StoredRecord[]): Promise<InDoubt> {
+  const transactions = records.filter(({ kind }) => kind === PREPARED_RECORD).map(transactionIn);
+  const entries = new Map<RecordedLock, LoadedEntry>();
+  const allLocks = transactions.flatMap(({ locks }) => locks);
+  for (const locks of groupBy(allLocks, ({ queue, lane }) => `${queue}/${lane}`).values()) {
+    const { queue, lane, position: to } = locks.sort((one, other) => one.position - other.position).at(-1)!;
+    let page = new Map<number, LoadedEntry>();
+    let readUpTo = 0;
+    for (const lock of locks) {
+      if (lock.position > readUpTo) {
+        const range = { queue, lane, from: lock.position, to, maxCount: PAGE_ENTRIES, maxBytes: PAGE_BYTES };
+        const loaded = await store.read(range);
+        page = new Map(loaded.map((entry) => [entry.position, entry]));
+        readUpTo = loaded.at(-1)?.position ?? to;
+      }
+      const entry = page.get(lock.position);
+      if (entry !== undefined) entries.set(lock, entry);
+    }
+  }
+  return { transactions, entries };
+}
+
+/** Returns the highest number of a queue that they name. Even if that queue is gone, no other may have its number. */
+export function recoverPrepared(
+  context: NodeContext,
+  hosts: ReadonlyMap<string, VirtualHost>,
+  { transactions, entries }: InDoubt,
+): number {
+  const byNumber = new Map<number, Queue>();
+  for (const host of hosts.values()) for (const queue of host.queues.values()) byNumber.set(queue.number, queue);
+  let highest = 0;
+  const queueWith = (number: number): Queue | undefined => {
+    highest = Math.max(highest, number);
+    return byNumber.get(number);
+  };
+  for (const { identity, ...recorded } of transactions) {
+    const posts = recorded.posts.map(([numbers, format, envelope, bytes]): Post => {
+      const message = context.revive(format, bytes, Envelope.decode(envelope));
+      context.cache.hold(message);
+      return { message, queues: numbers.flatMap((number) => queueWith(number) ?? []) };
+    });
+    const locks = recorded.locks.flatMap((lock): Lock[] => {
+      const entry = queueWith(lock.queue)?.recoverTaken(lock.position, entries.get(lock));
+      return entry === undefined ? [] : [{ entry, outcome: lock.outcome, consumer: undefined }];
+    });
+    hosts.get(identity.host)!.globalTransactions.recover(new PreparedTransaction(context, identity, posts, locks));
+  }
+  if (transactions.length > 0) {
+    context.log("warn", { count: transactions.length }, "prepared transactions wait to be committed or rolled back");
+  }
+  return highest;
+}
