@@ -114,6 +114,16 @@ t.test("format 1, a day later", async (t) => {
     ]);
   });
 
+  await t.test("a prepared transaction, with what it has locked and sent", async (t) => {
+    const [{ preparedAt, ...listed }] = await admin.preparedTransactions();
+    t.strictSame(listed, { globalId: "transfer-1", user: "admin", sentCount: 1, takenCount: 2 });
+    t.match(preparedAt.toISOString(), /^2026-01-01T00:0/);
+    t.strictSame([await bodies(admin, "debits", 1), (await admin.queueInfo("credits")).messageCount], [["free"], 0]);
+    await admin.commitPrepared("transfer-1");
+    t.match(await take(admin, "debits", 1), [{ body: "given back", deliveryCount: 1 }]);
+    t.strictSame(await bodies(admin, "credits", 1), ["sent"]);
+  });
+
   await t.test("users, permissions and virtual hosts", async (t) => {
     const login = { username: "till", password: "till-password", virtualHost: "shop" };
     await using till = await connect(broker.url, login);
