@@ -24,6 +24,10 @@ export interface Broker extends AsyncDisposable {
 }
 
 export interface BrokerRecipe extends Pick<Broker, "name" | "version" | "port" | "username" | "password"> {
+  /** An amqp URL with the login, by default. */
+  readonly url?: string;
+  /** What ends it gracefully, and what at once. SIGTERM and SIGKILL by default. */
+  readonly signals?: { readonly stop: NodeJS.Signals; readonly kill: NodeJS.Signals };
   launch(): Child;
   /** The line that says it listens, on standard output unless `readyOn` says otherwise. */
   readonly ready: RegExp;
@@ -47,7 +51,7 @@ export async function freePort(): Promise<number> {
 }
 
 export async function startBroker(recipe: BrokerRecipe): Promise<Broker> {
-  const { name, version, port, username, password } = recipe;
+  const { name, version, port, username, password, signals = { stop: "SIGTERM", kill: "SIGKILL" } } = recipe;
   let child = recipe.launch();
   let stopped = false;
   const listening = (): Promise<string> =>
@@ -55,7 +59,7 @@ export async function startBroker(recipe: BrokerRecipe): Promise<Broker> {
 
   async function stop(): Promise<void> {
     stopped = true;
-    await child.stop("SIGKILL");
+    await child.stop(signals.kill);
     await recipe.cleanUp();
   }
 
@@ -68,7 +72,7 @@ export async function startBroker(recipe: BrokerRecipe): Promise<Broker> {
   return {
     name,
     version,
-    url: `amqp://${username}:${password}@${HOST}:${port}`,
+    url: recipe.url ?? `amqp://${username}:${password}@${HOST}:${port}`,
     host: HOST,
     port,
     username,
@@ -77,7 +81,7 @@ export async function startBroker(recipe: BrokerRecipe): Promise<Broker> {
       return child;
     },
     async restart({ kill = false, downMs = 0 } = {}) {
-      await child.stop(kill ? "SIGKILL" : "SIGTERM");
+      await child.stop(kill ? signals.kill : signals.stop);
       await sleep(downMs);
       if (stopped) throw new Error(`${name} has been stopped for good.`);
       child = recipe.launch();

@@ -11,6 +11,8 @@ export interface ChildOptions {
   readonly cwd?: string;
   /** Added to this process's environment. */
   readonly env?: Readonly<Record<string, string>>;
+  /** The id of the user and the group to run as. */
+  readonly user?: number | undefined;
 }
 
 const LOG_CHARACTERS = 8_000;
@@ -27,10 +29,10 @@ export class Child {
   #log = "";
   #changed: (() => void)[] = [];
 
-  constructor([program, ...args]: Command, { cwd, env }: ChildOptions = {}) {
+  constructor([program, ...args]: Command, { cwd, env, user }: ChildOptions = {}) {
     this.#name = basename(program);
     // Detached, it leads a process group, so one signal reaches everything that it starts.
-    const child = spawn(program, args, { cwd, env: { ...process.env, ...env }, detached: true });
+    const child = spawn(program, args, { cwd, env: { ...process.env, ...env }, detached: true, uid: user, gid: user });
     this.#process = child;
     const cancel = child.pid === undefined ? undefined : afterExit(`kill -s KILL -- "-$1"`, String(child.pid));
     const note = (line: string): void => {

@@ -4,6 +4,7 @@ import { installBrokerJ } from "./broker-j.js";
 import { installChromium } from "./chromium.js";
 import { installGo } from "./go.js";
 import { classPath, PROTONJ2, QPID_JMS } from "./java.js";
+import { installPostgreSql } from "./postgresql.js";
 import { installProton } from "./proton.js";
 import { installRabbitMq } from "./rabbitmq.js";
 
@@ -15,6 +16,7 @@ const PEERS: Record<string, () => Promise<unknown>> = {
   protonj2: () => classPath(PROTONJ2),
   "Qpid JMS": () => classPath(QPID_JMS),
   Go: installGo,
+  PostgreSQL: installPostgreSql,
   Chromium: installChromium,
 };
 
