@@ -179,3 +179,19 @@ function sectionWord(bytes: Uint8Array, at: number): number {
 export function originOf(message: unknown): Origin | undefined {
   return (message as { readonly [ORIGIN]?: Origin } | null | undefined)?.[ORIGIN];
 }
+
+/** A payload as it goes on to another hop. One that is no message stays as it is, for its receiver to refuse. */
+export function withoutDeliveryAnnotations(bytes: Uint8Array): Uint8Array {
+  let origin;
+  try {
+    origin = new Origin(bytes);
+  } catch {
+    return bytes;
+  }
+  const { headerEnd, deliveryAnnotationsEnd } = origin;
+  if (headerEnd === deliveryAnnotationsEnd) return bytes;
+  const rest = new Uint8Array(bytes.length - (deliveryAnnotationsEnd - headerEnd));
+  rest.set(bytes.subarray(0, headerEnd));
+  rest.set(bytes.subarray(deliveryAnnotationsEnd), headerEnd);
+  return rest;
+}

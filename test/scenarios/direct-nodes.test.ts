@@ -204,3 +204,22 @@ tap.test("a quiet address does not keep the links that have left it", async (t) 
     t.ok(left.filter((handle) => handle.deref() !== undefined).length <= 2, open);
   }
 });
+
+tap.test("a client's delivery annotations reach the listener, and no other client", async (t) => {
+  const peer = await startPeer(t);
+  const [from, to] = [await connectTo(t, peer.url), await connectTo(t, peer.url)];
+  const sent = { priority: 7, deliveryAnnotations: { "x-opt-hop": 1 }, messageAnnotations: { "x-opt-a": 2 }, body: 3 };
+  for (const [side, address, deliveryAnnotations] of [
+    [peer, "own", sent.deliveryAnnotations],
+    [to, "q", undefined],
+    [to, { topic: "news" }, undefined],
+  ]) {
+    const receiver = await side.openReceiver(address);
+    const sending = (await from.openSender(address)).send(sent);
+    const delivery = await receiver.receive();
+    const { priority, messageAnnotations, body } = delivery.message;
+    const got = { priority, deliveryAnnotations: delivery.message.deliveryAnnotations, messageAnnotations, body };
+    t.same(got, { ...sent, deliveryAnnotations });
+    await Promise.all([delivery.accept(), sending]);
+  }
+});

@@ -5,7 +5,7 @@ import type { Closure } from "../../link/link.js";
 import type { Scheduler, Task } from "../../link/scheduler.js";
 import { RELEASED } from "../../message/delivery-state.js";
 import type { Filterable } from "../filters/filterable.js";
-import { compacted, filterableOf } from "./passing-message.js";
+import { compacted, endHop, filterableOf } from "./passing-message.js";
 import type { Inlet, Outlet, OutletOwner } from "./ports.js";
 
 /** The most credit that the senders of one node share. */
@@ -252,6 +252,7 @@ export abstract class Dispatcher implements OutletOwner, Task {
 
   #send(outlet: Outlet, delivery: Delivery): void {
     this.#progressed = true;
+    if (!outlet.local) endHop(delivery);
     outlet.link.send(delivery);
     this.#recount(outlet);
   }

@@ -1,5 +1,6 @@
 import type { Delivery } from "../../link/delivery.js";
 import type { Remote } from "../../link/remote.js";
+import { withoutDeliveryAnnotations } from "../../message/origin.js";
 import type { FieldName, Filterable } from "../filters/filterable.js";
 import { Head, own } from "../head.js";
 
@@ -21,6 +22,12 @@ export function filterableOf({ payload, chunks, format, remote }: Passing): Filt
   } catch {
     return undefined;
   }
+}
+
+/** A client's delivery annotations are for this peer, and not for the next client (section 3.2.2). */
+export function endHop(delivery: Delivery): void {
+  if (delivery.remote === undefined || delivery.format > 0xff || delivery.chunks !== undefined) return;
+  delivery.payload = withoutDeliveryAnnotations(delivery.payload);
 }
 
 /** A few bytes that wait must not keep alive the whole read that they came in, with all that filters passed over. */
