@@ -70,6 +70,23 @@ export default defineConfig(
     rules: { "linkwire/layers": "error" },
   },
   {
+    files: ["conformance/**/*.ts"],
+    ignores: [...TESTS, "conformance/adapters/**"],
+    rules: {
+      "no-restricted-imports": [
+        "error",
+        {
+          patterns: [
+            {
+              regex: "^linkwire|/src/(?!transport/|errors/)",
+              message: "The conformance peer shares only transport/ with the product.",
+            },
+          ],
+        },
+      ],
+    },
+  },
+  {
     files: folders(PORTABLE),
     ignores: TESTS,
     rules: {

@@ -8,15 +8,18 @@ import { isLoopback } from "../transport/origin-policy.js";
 import { formatUrl, type ParsedUrl, parseUrl } from "../transport/url.js";
 import { type Context, UsageError } from "./command.js";
 
-export interface EndpointFlags {
-  readonly listen?: boolean;
-  readonly reconnect?: boolean;
-  readonly guarantee: Guarantee;
+export interface TlsFlags {
   readonly ca?: Buffer;
   readonly cert?: Buffer;
   readonly key?: Buffer;
   readonly servername?: string;
   readonly insecure?: boolean;
+}
+
+export interface EndpointFlags extends TlsFlags {
+  readonly listen?: boolean;
+  readonly reconnect?: boolean;
+  readonly guarantee: Guarantee;
   readonly allowAnonymous?: boolean;
   readonly allowOrigin?: string[];
   readonly allowHost?: string[];
@@ -29,7 +32,7 @@ Environment:
   LINKWIRE_PASSWORD        the password of the URL's user
   LINKWIRE_KEY_PASSPHRASE  decrypts the file given with --key`;
 
-function readFile(path: string): Buffer {
+export function readFile(path: string): Buffer {
   try {
     return readFileSync(path);
   } catch (error) {
@@ -37,7 +40,7 @@ function readFile(path: string): Buffer {
   }
 }
 
-function collect(value: string, earlier: string[] = []): string[] {
+export function collect(value: string, earlier: string[] = []): string[] {
   return [...earlier, value];
 }
 
@@ -81,12 +84,7 @@ export async function openEndpoint(url: string, flags: EndpointFlags, context: C
       return await connectTo(url, { endpoint, username: undefined, password: undefined }, flags, context);
     }
     const parsed = parseUrl(url);
-    // A password that was exported for another server must not go to a URL that names no user.
-    const password = parsed.password ?? ((parsed.username && process.env["LINKWIRE_PASSWORD"]) || undefined);
-    if (parsed.username !== undefined && password === undefined) {
-      throw new UsageError("The URL has a user but no password. Set LINKWIRE_PASSWORD.");
-    }
-    const target = { ...parsed, password };
+    const target = { ...parsed, password: passwordOf(parsed) };
     return await (flags.listen ? listenAt(target, flags, context) : connectTo(url, target, flags, context));
   } catch (error) {
     if (!(error instanceof AmqpError && error.code === "invalid-argument")) throw error;
@@ -99,6 +97,15 @@ function withFlagNames(text: string): string {
   return text
     .replace(/\btls\.(ca|cert|key)\b/g, "--$1")
     .replace(/\ballowed(Origin|Host)s\b/g, (_, what: string) => `--allow-${what.toLowerCase()}`);
+}
+
+export function passwordOf(url: ParsedUrl): string | undefined {
+  // A password that was exported for another server must not go to a URL that names no user.
+  const password = url.password ?? ((url.username && process.env["LINKWIRE_PASSWORD"]) || undefined);
+  if (url.username !== undefined && password === undefined) {
+    throw new UsageError("The URL has a user but no password. Set LINKWIRE_PASSWORD.");
+  }
+  return password;
 }
 
 function connectTo(url: string, target: ParsedUrl, flags: EndpointFlags, context: Context): Promise<Connection> {
@@ -152,9 +159,9 @@ async function listenAt(target: ParsedUrl, flags: EndpointFlags, context: Contex
   return peer;
 }
 
-function tlsFiles(
+export function tlsFiles(
   { endpoint }: ParsedUrl,
-  { ca, cert, key, servername, insecure }: EndpointFlags,
+  { ca, cert, key, servername, insecure }: TlsFlags,
 ): { ca?: Buffer; cert?: Buffer; key?: Buffer; passphrase?: string } | undefined {
   if (endpoint.scheme === "amqps" || endpoint.scheme === "wss") {
     return { ca, cert, key, passphrase: process.env["LINKWIRE_KEY_PASSPHRASE"] };

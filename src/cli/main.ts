@@ -3,6 +3,7 @@ import { createRequire } from "node:module";
 import { Command, CommanderError } from "commander";
 import { defineBroker } from "./broker.js";
 import { EXIT } from "./command.js";
+import { defineConformance } from "./conformance.js";
 import { defineReceive } from "./receive.js";
 import { defineSend } from "./send.js";
 import { withoutSecrets } from "./text.js";
@@ -24,7 +25,7 @@ Example, with no broker:
   linkwire send amqp://127.0.0.1:5672 jobs hello          # in another`,
   );
 
-for (const define of [defineSend, defineReceive, defineBroker, defineTransactions]) define(program);
+for (const define of [defineSend, defineReceive, defineBroker, defineTransactions, defineConformance]) define(program);
 
 void program.parseAsync().catch((error: unknown) => {
   if (!(error instanceof CommanderError)) throw error;

@@ -2,6 +2,7 @@
 import { existsSync, readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { build } from "esbuild";
+import { placeAdapters } from "./adapters.js";
 import { ENTRY_POINTS, writeManifest } from "./manifest.js";
 
 const entryPoints = ["src", "test", "tools", "conformance", "docs/examples"]
@@ -11,6 +12,7 @@ const entryPoints = ["src", "test", "tools", "conformance", "docs/examples"]
 
 rmSync("build", { recursive: true, force: true });
 await build({ entryPoints, outbase: ".", outdir: "build", target: "node20", format: "esm", sourcemap: true });
+placeAdapters("build");
 
 // With this, `import "linkwire"` anywhere under build/ reaches the source compiled beside it.
 writeManifest("build", { name: "linkwire", type: "module", exports: ENTRY_POINTS });

@@ -2,6 +2,7 @@
 import { chmodSync, rmSync } from "node:fs";
 import { resolve } from "node:path";
 import ts from "typescript";
+import { placeAdapters } from "./adapters.js";
 import { bundleCommand } from "./command.js";
 import { ENTRY_POINTS, writeManifest } from "./manifest.js";
 
@@ -39,6 +40,10 @@ function compile(outDir: string, type: string, exclude: readonly string[], forma
 
 rmSync("dist", { recursive: true, force: true });
 compile("dist/esm", "module", [], {});
-compile("dist/cjs", "commonjs", ["src/cli"], { module: "CommonJS", moduleResolution: "Bundler" });
+compile("dist/cjs", "commonjs", ["src/cli", "conformance/adapters"], {
+  module: "CommonJS",
+  moduleResolution: "Bundler",
+});
+placeAdapters("dist/esm");
 await bundleCommand("dist/esm/src/cli/main.js", COMMAND);
 chmodSync(COMMAND, 0o755);

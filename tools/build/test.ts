@@ -21,6 +21,8 @@ const isInstallTest = (file: string): boolean => file.startsWith("test/packaging
 
 const isEnduranceTest = (file: string): boolean => file.startsWith("test/endurance/");
 
+const isConformanceRun = (file: string): boolean => file.startsWith("test/conformance/");
+
 const isInteropTest = (file: string): boolean => file.startsWith("conformance/interop/");
 
 /** The first test to need a peer also downloads and builds it. */
@@ -30,7 +32,7 @@ const SUITES: Record<string, Suite> = {
   unit: {
     // The short files come last, so that no core idles at the end.
     folders: ["test", "conformance", "src"],
-    takes: (file) => !isInstallTest(file) && !isEnduranceTest(file) && !isInteropTest(file),
+    takes: (file) => ![isInstallTest, isEnduranceTest, isInteropTest, isConformanceRun].some((is) => is(file)),
     // One more than CI has cores, because scenarios wait for timers.
     jobs: 3,
     timeoutMs: 90_000,
@@ -38,6 +40,7 @@ const SUITES: Record<string, Suite> = {
   },
   interop: { ...LONG, folders: ["conformance/interop"], takes: isInteropTest },
   endurance: { ...LONG, folders: ["test/endurance"], takes: isEnduranceTest },
+  conformance: { jobs: 1, timeoutMs: 120_000, folders: ["test/conformance"], takes: isConformanceRun },
   packaging: { ...LONG, folders: ["test/packaging"], takes: isInstallTest },
 };
 
