@@ -7,6 +7,7 @@ export type {
   BrokerTlsOptions,
   ExchangeDefinition,
   ForwardDefinition,
+  HttpOptions,
   ListenerOptions,
   Permission,
   QueueDefinition,

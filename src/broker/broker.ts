@@ -20,9 +20,11 @@ import type { BrokerOptions } from "./configuration/options.js";
 import { checkBrokerOptions } from "./configuration/schema.js";
 import { configureForwards } from "./forwarding/configure.js";
 import type { Forward } from "./forwarding/forward.js";
+import { HttpPort } from "./http/port.js";
 import { Listeners } from "./listeners.js";
 import { LocalCounterpart } from "./local-counterpart.js";
 import { openHosts } from "./open-hosts.js";
+import { Policies } from "./policies.js";
 import type { ProtocolServer } from "./protocols.js";
 
 /** A running broker. Its own links and topology calls have all rights, in the virtual host `"/"`. */
@@ -33,6 +35,8 @@ export interface Broker extends Links, Topology, Closable {
   readonly port: number;
   /** The same for every listener. */
   readonly urls: readonly string[];
+  /** Where the management API and the console are, if the option `http` asked for them. */
+  readonly httpUrl: string | undefined;
   /** Deletes a durable subscription with its messages, if it exists. Rejects while it has receivers. */
   unsubscribe(address: SubscriptionAddress, options?: WaitOptions): Promise<void>;
 }
@@ -51,7 +55,8 @@ export async function createBroker(options: BrokerOptions = {}): Promise<Broker>
   checkBrokerOptions(options, "call");
   throwIfAborted(options.signal);
   const runtime = new Runtime("server", options.logger);
-  const hosts = await openHosts(runtime, options);
+  const policies = new Policies();
+  const hosts = await openHosts(runtime, options, policies);
   let broker: BrokerHandle | undefined;
   try {
     const users = await configureUsers(hosts, options);
@@ -59,7 +64,7 @@ export async function createBroker(options: BrokerOptions = {}): Promise<Broker>
     const forwards = await configureForwards(hosts, options);
     await hosts.stored();
     throwIfAborted(options.signal);
-    broker = new BrokerHandle(runtime, hosts, users, forwards, options);
+    broker = new BrokerHandle(runtime, hosts, users, policies, forwards, options);
     await broker.listen();
     for (const forward of forwards) forward.start();
     return broker;
@@ -77,9 +82,17 @@ class BrokerHandle extends LinkHost implements Broker {
   readonly #servers: readonly ProtocolServer[];
   readonly #listeners: Listeners;
   readonly #forwards: readonly Forward[];
+  readonly #http: HttpPort;
   #ended = false;
 
-  constructor(runtime: Runtime, hosts: Hosts, users: Users, forwards: readonly Forward[], options: BrokerOptions) {
+  constructor(
+    runtime: Runtime,
+    hosts: Hosts,
+    users: Users,
+    policies: Policies,
+    forwards: readonly Forward[],
+    options: BrokerOptions,
+  ) {
     const { maxMessageBytes = MAX_MESSAGE_BYTES, maxConnections = MAX_CONNECTIONS } = options.limits ?? {};
     super(runtime, maxMessageBytes);
     this.containerId = options.containerId ?? randomId();
@@ -94,6 +107,7 @@ class BrokerHandle extends LinkHost implements Broker {
     const amqp091 = createAmqp091Server(runtime, hosts, connections, options);
     this.#servers = [amqp10, amqp091];
     this.#listeners = new Listeners(options, users, { "1.0": amqp10, "0-9-1": amqp091 });
+    this.#http = new HttpPort({ hosts, users, policies, connections, containerId: this.containerId, options });
   }
 
   get url(): string {
@@ -108,8 +122,14 @@ class BrokerHandle extends LinkHost implements Broker {
     return this.#listeners.endpoints[0]!.port;
   }
 
-  listen(): Promise<void> {
-    return this.#listeners.open();
+  get httpUrl(): string | undefined {
+    return this.#http.url;
+  }
+
+  async listen(): Promise<void> {
+    await this.#http.open();
+    await this.#listeners.open();
+    this.#http.announce();
   }
 
   async unsubscribe(address: SubscriptionAddress, options: WaitOptions = {}): Promise<void> {
@@ -160,9 +180,10 @@ class BrokerHandle extends LinkHost implements Broker {
   }
 
   protected override async shutDown(deadline: AbortSignal): Promise<void> {
-    const portsClosed = this.#listeners.close();
+    const portsClosed = Promise.all([this.#listeners.close(), this.#http.close(deadline)]);
     this.#hosts.beginClosing();
     await this.closeLinks(deadline);
+    await portsClosed;
     await Promise.all(this.#forwards.map((forward) => forward.close(deadline)));
     this.#ended = true;
     // Every message that was read is then confirmed, so that its sender does not send it again.
@@ -171,7 +192,7 @@ class BrokerHandle extends LinkHost implements Broker {
     await waitFor(this.#hosts.stored(), deadline);
     await this.#runtime.flushed();
     const farewell = leaving("amqp:connection:forced");
-    await Promise.all([portsClosed, ...this.#servers.map((server) => server.close(farewell))]);
+    await Promise.all(this.#servers.map((server) => server.close(farewell)));
     this.#local.leave();
     await this.#runtime.flushed();
     await this.#hosts.close().catch((error: AmqpError) => this.markClosed(error));

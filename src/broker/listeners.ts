@@ -62,12 +62,7 @@ export class Listeners {
     // Anybody can be guest, who would otherwise have what anonymous clients are denied.
     const allowGuest = trusting && shared.anonymousPermissions === undefined;
     const withoutUsers = new Authenticator({ allowAnonymous: allowAnonymous ?? trusting, allowGuest });
-    const withUsers = new Authenticator({
-      scram: (name) => users.verifierOf(name),
-      knows: (name) => users.get(name) !== undefined,
-      allowAnonymous: allowAnonymous === true,
-      allowGuest: false,
-    });
+    const withUsers = users.authenticator(allowAnonymous === true);
     const authenticator = (): Authenticator => (users.size === 0 ? withoutUsers : withUsers);
 
     const onError = (err: unknown): void => this.#logger?.warn({ err }, "a connection was not accepted");

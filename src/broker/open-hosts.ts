@@ -6,15 +6,21 @@ import type { Store } from "../nodes/store.js";
 import { createMemoryStore } from "../store/memory.js";
 import { mistake } from "./configuration/mistake.js";
 import type { BrokerOptions } from "./configuration/options.js";
+import type { Policies } from "./policies.js";
 
 /** Opens the store, and the virtual hosts that it holds. */
-export async function openHosts({ scheduler, logger }: Runtime, options: BrokerOptions): Promise<Hosts> {
+export async function openHosts(
+  { scheduler, logger }: Runtime,
+  options: BrokerOptions,
+  policies: Policies,
+): Promise<Hosts> {
   const store = await openStore(options.store ?? "memory");
   try {
     return await Hosts.open({
       scheduler,
       store,
       formats: AMQP_091_FORMATS,
+      policies,
       newId: randomId,
       limits: options.limits,
       log: (level, details, message) => logger?.[level](details, message),

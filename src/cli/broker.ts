@@ -7,6 +7,7 @@ import { type Context, UsageError, setAction } from "./command.js";
 interface BrokerFlags {
   readonly host?: string;
   readonly port?: number;
+  readonly httpPort?: number | "off";
   readonly config?: string;
   readonly store?: string;
   readonly allowAnonymous?: boolean;
@@ -20,6 +21,11 @@ export function defineBroker(program: Command): void {
     .description("Run a broker, until it is told to stop.")
     .option("--host <host>", "the address to listen on (default: 127.0.0.1)")
     .option("--port <port>", "the port to listen on; 0 picks a free one (default: 5672)", parsePort)
+    .option(
+      "--http-port <port>",
+      'the port of the console and the management API, or "off" (default: 15672)',
+      (text) => (text === "off" ? text : parsePort(text)),
+    )
     .option("--config <file>", "a YAML or JSON file of options, which these flags override")
     .option("--store <folder>", `where to keep what is durable, or "memory" (default: ${DEFAULT_STORE})`)
     .option("--allow-anonymous", "let clients in without a login, also beyond loopback");
@@ -44,7 +50,13 @@ async function run(flags: BrokerFlags, version: string | undefined, { log, signa
       locate = (error) => file.locate(error);
     }
     const properties = { version, ...configured.properties };
-    broker = await createBroker({ ...withFlags(configured, flags), properties, logger: log, signal });
+    broker = await createBroker({
+      ...withFlags(configured, flags),
+      http: httpOf(configured, flags),
+      properties,
+      logger: log,
+      signal,
+    });
   } catch (error) {
     if (!(error instanceof AmqpError)) throw error;
     if (error.code === "aborted") return;
@@ -55,6 +67,12 @@ async function run(flags: BrokerFlags, version: string | undefined, { log, signa
   const failure = await broker.closed;
   if (failure !== undefined) throw failure;
   log.info("stopped");
+}
+
+/** A port that nobody asked for must not keep a second broker on this machine from starting. */
+function httpOf({ http }: BrokerOptions, { httpPort }: BrokerFlags): BrokerOptions["http"] {
+  if (httpPort === undefined) return http ?? { optional: true };
+  return httpPort !== "off" && { ...http, port: httpPort };
 }
 
 /** Where the file has several listeners, the flags are about the first. */

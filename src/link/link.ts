@@ -22,6 +22,8 @@ export interface SendingEnd {
 export interface ReceivingEnd {
   /** Whether it wants a large message in chunks as they arrive. Every end must cope with both forms. */
   readonly streams: boolean;
+  /** How many more it would take, if it grants endless credit and keeps the count itself. Only for showing. */
+  readonly allowance?: number;
   onJoin(link: Link): void;
   /** Whether it can take one now, credit aside. An end that says no calls `link.signal()` once that changes. */
   hasRoom(): boolean;
@@ -66,6 +68,11 @@ export class Link implements Task {
 
   get streams(): boolean {
     return this.#receiver.streams;
+  }
+
+  /** The credit, as an operator would count it. */
+  get allowance(): number {
+    return this.#receiver.allowance ?? this.credit;
   }
 
   /** Lets the sending end send. Only the scheduler, or a task that it runs, calls this. */

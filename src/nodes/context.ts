@@ -4,9 +4,12 @@ import type { HeldMessage } from "./held/held-message.js";
 import type { Journal } from "./journal.js";
 import type { Pressure } from "./pressure.js";
 import type { PageCache } from "./queue/page-cache.js";
+import type { AppliedPolicy, QueueSettings } from "./queue/settings.js";
 import type { Timers } from "./timers.js";
 
 export type Log = (level: "info" | "warn" | "error", details: object, message: string) => void;
+
+export type PolicyFor = (virtualHost: string, queue: string, own: QueueSettings) => AppliedPolicy | undefined;
 
 export interface NodeLimits {
   /** How much of the backlogs stays in memory, when the store can take the rest. */
@@ -45,6 +48,7 @@ export interface NodeContext {
   readonly pressure: Pressure;
   readonly limits: NodeLimits;
   readonly log: Log;
+  readonly policyFor: PolicyFor;
   /** The broker is shutting down, so a client that leaves has neither failed nor finished with its queues. */
   stopping: boolean;
   /** Random, and not to be guessed. */

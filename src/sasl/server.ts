@@ -35,6 +35,8 @@ export interface AuthenticatorOptions {
   readonly scram?: ScramLookup | undefined;
   /** Whether a certificate's common name is that of a user. By default every one is. */
   readonly knows?: ((name: string) => boolean) | undefined;
+  /** Accepts a password for which `scram` has no verifier. */
+  readonly vouches?: ((name: string, password: string, remoteAddress: string) => boolean) | undefined;
   /** These two count only without `authenticate`. */
   readonly allowAnonymous: boolean;
   readonly allowGuest: boolean;
@@ -160,6 +162,7 @@ export class Authenticator {
     }
     if (password !== undefined) {
       if (allowGuest && username === "guest" && password === "guest") return username;
+      if (this.#options.vouches?.(username, password, login.remoteAddress)) return username;
       if (!this.#scram) throw wrongPassword(username);
       await this.#scram.checkPassword(username, password);
       return username;

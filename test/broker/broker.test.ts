@@ -302,14 +302,14 @@ tap.test("the manual's example configures what it says", async (t) => {
 
 tap.test("the command needs no configuration, stops on SIGTERM, and finds its messages again", async (t) => {
   const cwd = scratchFolder();
-  const first = start(t, ["broker", "--port", "0", "--log-format", "text"], { cwd });
+  const first = start(t, ["broker", "--port", "0", "--http-port", "0", "--log-format", "text"], { cwd });
   const connection = await connectTo(t, await first.url(), { reconnect: false });
   await (await connection.openSender("q")).send({ body: "kept" });
   first.child.kill("SIGTERM");
   t.match(await first.ended, {
     code: 0,
     stdout: /^$/,
-    stderr: /^listening on amqp:.*\nstopping on SIGTERM\nstopped\n$/,
+    stderr: /^listening on amqp:.*\nconsole and management API on http:.*\nstopping on SIGTERM\nstopped\n$/,
   });
   t.ok(existsSync(join(cwd, "linkwire-data")));
 

@@ -17,7 +17,10 @@ export async function startLinkwire(options: BrokerOptions = {}): Promise<Broker
   const port = await freePort();
   const scratch = createScratch("broker");
   const users = [{ name: LOGIN.username, password: LOGIN.password, roles: ["administrator"] }];
-  writeFileSync(join(scratch.path, "broker.json"), JSON.stringify({ host: HOST, port, users, ...options }));
+  writeFileSync(
+    join(scratch.path, "broker.json"),
+    JSON.stringify({ host: HOST, port, users, http: false, ...options }),
+  );
   return startBroker({
     name: "Linkwire",
     version,

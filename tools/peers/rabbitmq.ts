@@ -11,6 +11,7 @@ const PACKAGES = [`rabbitmq-server=${VERSION}`, "erlang=27"];
 export interface RabbitMqOptions {
   /** More lines for rabbitmq.conf. */
   readonly config?: readonly string[];
+  readonly plugins?: readonly string[];
 }
 
 /** Gives the conda prefix that holds RabbitMQ. */
@@ -18,8 +19,8 @@ export function installRabbitMq(): Promise<string> {
   return condaPrefix("rabbitmq", PACKAGES);
 }
 
-/** RabbitMQ with no plugins and no queues. Its port speaks AMQP 1.0 and 0-9-1. */
-export async function startRabbitMq({ config = [] }: RabbitMqOptions = {}): Promise<Broker> {
+/** RabbitMQ with no queues, and by default no plugins. Its port speaks AMQP 1.0 and 0-9-1. */
+export async function startRabbitMq({ config = [], plugins = [] }: RabbitMqOptions = {}): Promise<Broker> {
   const prefix = await installRabbitMq();
   const [port, distributionPort, epmdPort] = [await freePort(), await freePort(), await freePort()];
   const scratch = createScratch("rabbitmq");
@@ -42,7 +43,7 @@ export async function startRabbitMq({ config = [] }: RabbitMqOptions = {}): Prom
   };
   const settings = [`listeners.tcp.1 = ${HOST}:${port}`, `distribution.listener.interface = ${HOST}`, ...config];
   writeFileSync(env.RABBITMQ_CONFIG_FILE, `${settings.join("\n")}\n`);
-  writeFileSync(env.RABBITMQ_ENABLED_PLUGINS_FILE, "[].\n");
+  writeFileSync(env.RABBITMQ_ENABLED_PLUGINS_FILE, `[${plugins.join(",")}].\n`);
 
   const epmd = new Child([join(prefix, "lib/erlang/bin/epmd")], { env });
   return startBroker({

@@ -28,6 +28,12 @@ export class Consumer implements ReceivingEnd, Holder {
     this.#onEnd = onEnd;
   }
 
+  get allowance(): number {
+    if (this.#terms.noAck) return Infinity;
+    const { shared } = this.#deliveries;
+    return Math.max(0, Math.min(this.#prefetch - this.#unacked, shared.prefetch - shared.unacked));
+  }
+
   onJoin(link: Link): void {
     this.#link = link;
     link.grant(Infinity);

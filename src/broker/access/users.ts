@@ -1,14 +1,15 @@
 import { decode, encode } from "../../codec/standalone.js";
 import type { Action, Rights } from "../../nodes/host/caller.js";
 import type { Hosts } from "../../nodes/host/hosts.js";
-import { type ScramVerifier, createScramVerifier } from "../../sasl/server.js";
+import { Authenticator, type ScramVerifier, createScramVerifier } from "../../sasl/server.js";
 import type { Permission, Quota, UserRole } from "../configuration/options.js";
+import { type ImportedHash, matchesImported } from "./imported-hashes.js";
 import { FULL_GRANT, type Grant, compileGrants } from "./permissions.js";
 
 const RECORD_KIND = "user";
 
 /** What is kept in place of a password. One whose algorithm this release does not know lets nobody in. */
-export type Credential = { readonly algorithm: "SCRAM-SHA-256" } & ScramVerifier;
+export type Credential = ({ readonly algorithm: "SCRAM-SHA-256" } & ScramVerifier) | ImportedHash;
 
 export interface User {
   readonly name: string;
@@ -69,9 +70,27 @@ export class Users {
     if (this.#accounts.delete(name)) this.#hosts.deleteRecord(RECORD_KIND, name);
   }
 
-  verifierOf(name: string): ScramVerifier | undefined {
+  /** Lets in whoever is a user at the time of the login. */
+  authenticator(allowAnonymous: boolean): Authenticator {
+    return new Authenticator({
+      scram: (name) => this.#verifierOf(name),
+      vouches: (name, password, remoteAddress) => this.#hasImportedPassword(name, password, remoteAddress),
+      knows: (name) => this.get(name) !== undefined,
+      allowAnonymous,
+      allowGuest: false,
+    });
+  }
+
+  #verifierOf(name: string): ScramVerifier | undefined {
     const credential = this.get(name)?.credential;
     return credential?.algorithm === "SCRAM-SHA-256" ? credential : undefined;
+  }
+
+  /** Whether this is the password of a user that came from RabbitMQ, and may log in from there. */
+  #hasImportedPassword(name: string, password: string, remoteAddress: string): boolean {
+    const credential = this.get(name)?.credential;
+    if (credential === undefined || credential.algorithm === "SCRAM-SHA-256") return false;
+    return matchesImported(credential, name, password, remoteAddress);
   }
 
   /** `name` is undefined for an anonymous client. An administrator has the monitoring role too. */

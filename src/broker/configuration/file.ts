@@ -93,7 +93,7 @@ function withPathsFrom(folder: string, options: BrokerOptions): BrokerOptions {
   if (!/^memory$|^\w+:\/\//.test(options.store ?? "")) anchor(options, "store");
   const { users = [], listeners = [], forwards = [] } = options;
   for (const login of [...users, ...forwards]) anchor(login, "passwordFile");
-  for (const { tls } of [options, ...listeners, ...forwards]) {
+  for (const { tls } of [options, options.http || {}, ...listeners, ...forwards]) {
     for (const key of TLS_FILE_KEYS) anchor(tls, `${key}File`);
   }
   return options;

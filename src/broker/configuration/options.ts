@@ -35,6 +35,19 @@ export interface ListenerOptions {
   readonly allowedHosts?: readonly string[] | undefined;
 }
 
+/** The port of the management API, the metrics and the console. */
+export interface HttpOptions extends Pick<ListenerOptions, "allowedOrigins" | "allowedHosts"> {
+  /** 127.0.0.1 by default. Any other address needs users. */
+  readonly host?: string | undefined;
+  /** 15672 by default. With 0 the system picks one. */
+  readonly port?: number | undefined;
+  /** Serves HTTPS. */
+  readonly tls?:
+    Pick<BrokerTlsOptions, "cert" | "certFile" | "key" | "keyFile" | "passphrase" | "passphraseFile"> | undefined;
+  /** If the port cannot be had, the broker warns and starts without it. */
+  readonly optional?: boolean | undefined;
+}
+
 /** What one user, or one virtual host, may have in all. There is no limit by default. */
 export interface Quota {
   readonly maxConnections?: number | undefined;
@@ -139,6 +152,8 @@ export interface ForwardDefinition
 export interface BrokerOptions extends ListenerOptions, WaitOptions {
   /** For more than one port. They take what they leave out from the top level, but for `port` and `tls`. */
   readonly listeners?: readonly ListenerOptions[] | undefined;
+  /** Without it, or with `false`, no HTTP is served. */
+  readonly http?: HttpOptions | false | undefined;
   /** The folder in which to keep what is durable, or `"memory"`, the default. */
   readonly store?: string | undefined;
   readonly limits?: BrokerLimits | undefined;

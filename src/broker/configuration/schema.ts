@@ -66,6 +66,15 @@ const listener = {
   allowedHosts: list(name),
 };
 
+const http = section({
+  host: listener.host,
+  port: listener.port,
+  tls: section({ certFile: name, keyFile: name, passphraseFile: name, cert: pem, key: pem, passphrase: text }),
+  allowedOrigins: listener.allowedOrigins,
+  allowedHosts: listener.allowedHosts,
+  optional: flag,
+});
+
 const quota = section({ maxConnections: limit(0), maxLinks: limit(0) });
 const permissions = list(section({ virtualHost: name, configure: text, read: text, write: text }));
 const node = { virtualHost: name, durable: flag, autoDelete: flag, arguments: record };
@@ -90,6 +99,7 @@ const forward = section(
 const inFile = {
   ...listener,
   listeners: v.pipe(v.array(section(listener), "must be a list"), v.nonEmpty("must have at least one entry")),
+  http: v.lazy((given) => (given === false ? flag : http)),
   store: name,
   limits: section({
     maxConnections: limit(),

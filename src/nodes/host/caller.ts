@@ -1,5 +1,7 @@
 import type { AmqpError } from "../../errors/amqp-error.js";
+import type { Consumer } from "../queue/consumer.js";
 import { OpenTransactions } from "../transactions/open-transactions.js";
+import type { Publisher } from "./publisher.js";
 import { refused } from "./refusals.js";
 
 /** To declare or delete a node; to take from a queue or bind to a distributor; to send to a node or bind a queue. */
@@ -25,6 +27,8 @@ export class Caller {
   /** Tells apart the subscriptions of AMQP 1.0 clients. */
   readonly containerId: string;
   readonly transactions = new OpenTransactions();
+  /** Its open links, for whoever looks at the connection. */
+  readonly links = new Set<Consumer | Publisher>();
   readonly #onLeave = new Set<() => void>();
   #left = false;
 

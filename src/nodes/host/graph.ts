@@ -1,5 +1,6 @@
 import type { NodeContext } from "../context.js";
 import type { HeldMessage } from "../held/held-message.js";
+import { addCounts, noCounts } from "../queue/counts.js";
 import { type Home, Queue } from "../queue/queue.js";
 import { type Binding, Distributor } from "../routing/distributor.js";
 import { Router } from "../routing/router.js";
@@ -37,6 +38,8 @@ export class Graph implements Home {
   readonly #router = new Router(this.#queues, this.#distributors);
   /** For each exclusive queue, how to stop waiting for its connection's end. */
   readonly #forgetOwner = new Map<Queue, () => void>();
+  /** Of the queues that are gone, so that totals never fall. */
+  readonly pastCounts = noCounts();
   /** What is added now has come from the store. */
   recovering = false;
 
@@ -78,6 +81,7 @@ export class Graph implements Home {
   removeQueue(queue: Queue): void {
     if (queue.deleted) return;
     this.#queues.delete(queue.name);
+    addCounts(this.pastCounts, queue.counts);
     this.#forgetOwner.get(queue)?.();
     this.#forgetOwner.delete(queue);
     if (queue.persistent) this.#discard("queue", { ...queue.definition, number: queue.number });

@@ -1,6 +1,6 @@
 import { messageOf } from "../../errors/amqp-error.js";
 import type { Scheduler } from "../../link/scheduler.js";
-import { DEFAULT_LIMITS, type Log, type NodeContext, type NodeLimits } from "../context.js";
+import { DEFAULT_LIMITS, type Log, type NodeContext, type NodeLimits, type PolicyFor } from "../context.js";
 import { AMQP_10_FORMAT, Amqp10Message } from "../held/amqp10-message.js";
 import type { Revive } from "../held/held-message.js";
 import { Journal } from "../journal.js";
@@ -26,6 +26,9 @@ export interface HostsOptions {
   readonly limits?: { readonly [Name in keyof NodeLimits]?: number | undefined } | undefined;
   readonly newId: () => string;
   readonly log?: Log | undefined;
+  /** Loaded before any queue is, because a message that expired meanwhile may need its policy's dead-letter exchange. */
+  readonly policies?:
+    { load(records: readonly StoredRecord[]): Promise<void>; readonly policyFor: PolicyFor } | undefined;
 }
 
 /** All of a broker's virtual hosts, over one store. */
@@ -50,6 +53,7 @@ export class Hosts {
   /** Starts from what the store holds. */
   static async open(options: HostsOptions): Promise<Hosts> {
     const contents = await options.store.load();
+    await options.policies?.load(contents.records);
     const hosts = new Hosts(options, contents, await loadPrepared(options.store, contents.records));
     if (options.store.persistent) await hosts.#checkDisk();
     return hosts;
@@ -148,6 +152,7 @@ function contextFor(options: HostsOptions, newQueueNumber: () => number): NodeCo
     pressure,
     limits,
     log,
+    policyFor: options.policies?.policyFor ?? (() => undefined),
     stopping: false,
     newId,
     newQueueNumber,

@@ -50,7 +50,7 @@ export function attach(host: VirtualHost, caller: Caller, request: AttachRequest
 /** A link that `attach` joined to this end has resumed on the caller's connection, whose transactions it now names. */
 export function resume(end: SendingEnd | ReceivingEnd, caller: Caller): void {
   if (end instanceof Publisher) end.onResumed(caller);
-  else if (end instanceof Consumer) end.options.caller = caller;
+  else if (end instanceof Consumer) end.onResumed(caller);
 }
 
 function mayReject({ source }: LinkTerms): boolean {
@@ -83,7 +83,7 @@ function capabilitiesOf({ kind }: Resolved, { capabilities = [] }: Source | Targ
 function joinSender(host: VirtualHost, caller: Caller, request: SenderRequest, asked: Target | undefined): void {
   const { context } = host;
   const { terms } = request;
-  const common = { caller, mayReject: mayReject(terms) };
+  const common = { caller, name: terms.name, address: asked?.address, mayReject: mayReject(terms) };
   const offeredCapabilities = offersFor(terms);
   if (asked === undefined || (asked.address === undefined && asked.dynamic !== true)) {
     const relay = new Publisher(context, {

@@ -19,6 +19,9 @@ const WINDOW = 2048;
 
 export interface PublisherOptions {
   caller: Caller;
+  /** For whoever looks at the connection. The anonymous relay has no address. */
+  readonly name: string;
+  readonly address: string | undefined;
   /** Throws if the message has nowhere that it may go. */
   readonly destinationFor: (head: Head) => Destination;
   /** Whether the sender knows the outcome "rejected". */
@@ -43,8 +46,14 @@ export class Publisher implements ReceivingEnd, Feeder {
     this.#options = options;
   }
 
+  get status(): { name: string; address: string | undefined; credit: number; unsettled: number } {
+    const { name, address } = this.#options;
+    return { name, address, credit: this.#link.credit, unsettled: this.#pending };
+  }
+
   onJoin(link: Link): void {
     this.#link = link;
+    this.#options.caller.links.add(this);
     this.#stopWatching = this.#context.pressure.watch(() => this.#grant());
     this.#grant();
   }
@@ -77,11 +86,13 @@ export class Publisher implements ReceivingEnd, Feeder {
   }
 
   onResumed(caller: Caller): void {
+    if (this.#options.caller.links.delete(this)) caller.links.add(this);
     this.#options.caller = caller;
   }
 
   #leave(closure: Closure): void {
     if (this.#stopWatching === undefined) return;
+    this.#options.caller.links.delete(this);
     this.#stopWatching();
     this.#stopWatching = undefined;
     this.#link.closeReceiver(closure);

@@ -64,7 +64,13 @@ export class Consumer implements SendingEnd, Chained<Consumer> {
 
   onJoin(link: Link): void {
     this.link = link;
+    this.options.caller.links.add(this);
     this.queue.onConsumerJoined(this);
+  }
+
+  onResumed(caller: Caller): void {
+    if (this.options.caller.links.delete(this)) caller.links.add(this);
+    this.options.caller = caller;
   }
 
   onFlow(): void {
@@ -84,6 +90,7 @@ export class Consumer implements SendingEnd, Chained<Consumer> {
   #leave(closure: Closure): void {
     if (this.left) return;
     this.left = true;
+    this.options.caller.links.delete(this);
     this.link.closeSender(closure);
     this.queue.onConsumerLeft(this);
     this.options.onLeft?.(closure);

@@ -13,6 +13,7 @@ import { Work } from "../work.js";
 import { Admission, ON_ARRIVAL } from "./admission.js";
 import { Backlog } from "./backlog.js";
 import { Consumer, type ConsumerOptions } from "./consumer.js";
+import { noCounts } from "./counts.js";
 import { addDeadLetter } from "./dead-letters.js";
 import { Dispatcher } from "./dispatcher.js";
 import type { Entry } from "./entry.js";
@@ -21,7 +22,7 @@ import { Members } from "./members.js";
 import { Pager } from "./pager.js";
 import { Purge } from "./purge.js";
 import { Schedule } from "./schedule.js";
-import { type QueueSettings, parseSettings } from "./settings.js";
+import { type AppliedPolicy, type QueueSettings, parseSettings, withPolicy } from "./settings.js";
 
 /** A virtual host, as its queues see it. */
 export interface Home {
@@ -35,7 +36,9 @@ export class Queue implements Task {
   readonly context: NodeContext;
   readonly home: Home;
   readonly definition: QueueDefinition;
-  readonly settings: QueueSettings;
+  /** Its arguments, merged with its policy. */
+  settings: QueueSettings;
+  policy: AppliedPolicy | undefined;
   /** What the store knows it by. */
   readonly number: number;
   /** Whether it, and so its durable messages, outlive the process. */
@@ -53,8 +56,7 @@ export class Queue implements Task {
   #dispatching = false;
   /** The bindings that lead to it. */
   readonly bindings = new Set<Binding>();
-  /** Since the broker started. `lost` counts the dead letters that had an exchange to go to, and reached no queue. */
-  readonly counts = { published: 0, delivered: 0, accepted: 0, redelivered: 0, givenUp: 0, lost: 0 };
+  readonly counts = noCounts();
   /** The connection that made it, if it is exclusive or dynamic. */
   creator: Caller | undefined = undefined;
   /** For a subscription: which of its topic's messages it takes. */
@@ -70,7 +72,9 @@ export class Queue implements Task {
     this.context = context;
     this.home = home;
     this.definition = definition;
-    this.settings = parseSettings(definition.arguments);
+    const own = parseSettings(definition.arguments);
+    this.policy = context.policyFor(home.name, definition.name, own);
+    this.settings = withPolicy(own, this.policy);
     this.number = number;
     this.persistent = definition.durable && !definition.exclusive && context.journal.persistent;
     this.#pager = new Pager(context, this);
@@ -139,6 +143,18 @@ export class Queue implements Task {
     const entry = loaded && this.#pager.revive(loaded);
     if (entry !== undefined) this.#backlog.recoverTaken(entry);
     return entry;
+  }
+
+  /** Takes up the policy that matches it now. The messages that it has keep their expiry times. */
+  reviewPolicy(): void {
+    const own = parseSettings(this.definition.arguments);
+    const policy = this.context.policyFor(this.home.name, this.name, own);
+    if (policy === this.policy) return;
+    const { expiresMs } = this.settings;
+    this.policy = policy;
+    this.settings = withPolicy(own, policy);
+    if (this.settings.expiresMs !== expiresMs) this.members.touch();
+    this.wake();
   }
 
   /** The sending end for a new link, which is to be joined at once. Throws if the queue will not have it. */

@@ -68,6 +68,45 @@ export function parseSettings(args: Arguments): QueueSettings {
   return { ...given, type: given.type ?? "classic" };
 }
 
+/** What a policy may set. In its definition, each has its argument's name without the `x-`. */
+const BY_POLICY = [
+  "messageTtlMs",
+  "expiresMs",
+  "maxLength",
+  "maxBytes",
+  "overflow",
+  "deadLetterExchange",
+  "deadLetterRoutingKey",
+  "deliveryLimit",
+] as const;
+
+export const POLICY_KEYS: readonly string[] = BY_POLICY.map((name) => ARGUMENTS[name][0].slice(2));
+export const ARGUMENT_NAMES: readonly string[] = Object.values(ARGUMENTS).map(([key]) => key);
+
+/** Settings that a queue gets from outside, and that may change while it lives. */
+export interface AppliedPolicy {
+  readonly name: string;
+  readonly settings: Partial<QueueSettings>;
+}
+
+export function parsePolicy(definition: Arguments): Partial<QueueSettings> {
+  return Object.fromEntries(
+    BY_POLICY.map((name, index) => [name, argument<unknown>(definition, POLICY_KEYS[index]!, ARGUMENTS[name][1])]),
+  );
+}
+
+/** As in RabbitMQ: of two limits the lower holds, and otherwise the queue's own argument. */
+export function withPolicy(own: QueueSettings, policy: AppliedPolicy | undefined): QueueSettings {
+  if (policy === undefined) return own;
+  const merged = BY_POLICY.map((name) => {
+    const both = [own[name], policy.settings[name]];
+    // A delivery limit of -1 is none.
+    const limits = both.filter((value): value is number => typeof value === "number" && value >= 0);
+    return [name, limits.length > 0 ? Math.min(...limits) : (both[0] ?? both[1])];
+  });
+  return { ...own, ...(Object.fromEntries(merged) as Partial<QueueSettings>) };
+}
+
 /** The first argument that differs. */
 export function differenceOf(one: QueueSettings, other: QueueSettings): string | undefined {
   const names = Object.keys(ARGUMENTS) as (keyof QueueSettings)[];

@@ -1,0 +1,31 @@
+import { createHash, timingSafeEqual } from "node:crypto";
+import { isLoopback } from "../../transport/origin-policy.js";
+import { withoutBrackets } from "../../transport/url.js";
+
+const SALT_BYTES = 4;
+
+export const IMPORTED_HASHES = {
+  rabbit_password_hashing_sha256: { digest: "sha256", bytes: SALT_BYTES + 32 },
+  rabbit_password_hashing_sha512: { digest: "sha512", bytes: SALT_BYTES + 64 },
+  rabbit_password_hashing_md5: { digest: "md5", bytes: SALT_BYTES + 16 },
+} as const;
+
+/** A password as RabbitMQ keeps it: a salt, and then the digest of the salt and the password. It serves only PLAIN. */
+export interface ImportedHash {
+  readonly algorithm: keyof typeof IMPORTED_HASHES;
+  readonly hash: Uint8Array;
+}
+
+export function matchesImported(
+  { algorithm, hash }: ImportedHash,
+  name: string,
+  password: string,
+  remoteAddress: string,
+): boolean {
+  const known = IMPORTED_HASHES[algorithm] as { digest: string; bytes: number } | undefined;
+  if (known?.bytes !== hash.length || password === "") return false;
+  // Nearly every export has this user with its well-known password, which RabbitMQ too takes only over loopback.
+  if (name === "guest" && !isLoopback(withoutBrackets(remoteAddress.replace(/:\d+$/, "")))) return false;
+  const digest = createHash(known.digest).update(hash.subarray(0, SALT_BYTES)).update(password).digest();
+  return timingSafeEqual(digest, hash.subarray(SALT_BYTES));
+}

@@ -1,0 +1,82 @@
+import type { Call } from "./call.js";
+import { checkedPattern } from "./json.js";
+import { Problem } from "./problem.js";
+
+const PAGE_SIZE = { usual: 100, most: 500 };
+const MAX_PATTERN_LENGTH = 255;
+
+/** How to work out each field of a thing. Only those that are asked for are, and only for the page that is. */
+export type Fields<T> = Readonly<Record<string, (item: T) => unknown>>;
+
+export function describe<T>(item: T, fields: Fields<T>, columns = Object.keys(fields)): Record<string, unknown> {
+  const row: Record<string, unknown> = {};
+  for (const column of columns) row[column] = fields[column]!(item);
+  return row;
+}
+
+/** Those that `columns` names. For `a.b`, that is all of `a`. */
+export function columnsOf<T>(call: Call, fields: Fields<T>): string[] {
+  const asked = call
+    .query("columns")
+    ?.split(",")
+    .map((column) => column.split(".")[0]);
+  return Object.keys(fields).filter((column) => asked?.includes(column) ?? true);
+}
+
+/** Filters, sorts and pages as RabbitMQ's query parameters say. */
+export async function listing<T>(call: Call, all: readonly T[], fields: Fields<T>): Promise<unknown> {
+  const items = sorted(call, await filtered(call, all, fields), fields);
+  const columns = columnsOf(call, fields);
+  const rows = (some: readonly T[]): unknown[] => some.map((item) => describe(item, fields, columns));
+  if (call.query("page") === undefined) return rows(items);
+  const page = wholeNumber(call, "page", 1, Number.MAX_SAFE_INTEGER);
+  const size = wholeNumber(call, "page_size", PAGE_SIZE.usual, PAGE_SIZE.most);
+  const shown = rows(items.slice((page - 1) * size, page * size));
+  return {
+    items: shown,
+    item_count: shown.length,
+    filtered_count: items.length,
+    total_count: all.length,
+    page,
+    page_size: size,
+    page_count: Math.ceil(items.length / size),
+  };
+}
+
+async function filtered<T>(call: Call, items: readonly T[], { name }: Fields<T>): Promise<readonly T[]> {
+  const wanted = call.query("name");
+  if (!wanted || name === undefined) return items;
+  if (wanted.length > MAX_PATTERN_LENGTH)
+    throw new Problem(400, `name may have ${MAX_PATTERN_LENGTH} characters at most`);
+  const lower = wanted.toLowerCase();
+  const matches =
+    call.query("use_regex") === "true"
+      ? await checkedPattern("name", wanted)
+      : (text: string) => text.toLowerCase().includes(lower);
+  return items.filter((item) => matches(name(item) as string));
+}
+
+function sorted<T>(call: Call, items: readonly T[], fields: Fields<T>): readonly T[] {
+  const [column = "", ...path] = (call.query("sort") ?? "name").split(".");
+  if (!Object.hasOwn(fields, column)) return items;
+  const direction = call.query("sort_reverse") === "true" ? -1 : 1;
+  const keyed = items.map((item) => {
+    const key = path.reduce(
+      (value, step) => (value as Record<string, unknown> | undefined)?.[step],
+      fields[column]!(item),
+    );
+    return { item, key: typeof key === "object" || key === undefined ? "" : key, name: fields["name"]?.(item) };
+  });
+  keyed.sort((one, other) => direction * compare(one.key, other.key) || compare(one.name, other.name));
+  return keyed.map(({ item }) => item);
+}
+
+function compare(one: unknown, other: unknown): number {
+  return one === other ? 0 : (one as string) < (other as string) ? -1 : 1;
+}
+
+function wholeNumber(call: Call, name: string, usual: number, most: number): number {
+  const value = Number(call.query(name) ?? usual);
+  if (Number.isInteger(value) && value >= 1 && value <= most) return value;
+  throw new Problem(400, `${name} must be a whole number from 1 to ${most}`);
+}

@@ -1,0 +1,98 @@
+import { AmqpError } from "../../errors/amqp-error.js";
+import { ACCEPTED, RELEASED } from "../../message/delivery-state.js";
+import { Envelope } from "../../nodes/held/envelope.js";
+import type { HeldMessage } from "../../nodes/held/held-message.js";
+import type { Caller } from "../../nodes/host/caller.js";
+import { DEFAULT_EXCHANGE, type VirtualHost } from "../../nodes/host/virtual-host.js";
+import type { Handout } from "../../nodes/queue/handout.js";
+import type { Queue } from "../../nodes/queue/queue.js";
+import { Transaction } from "../../nodes/transactions/transaction.js";
+import { fingerprintOf } from "./message-json.js";
+import { take } from "./take.js";
+
+const BATCH = 256;
+
+export interface Redriven {
+  readonly redriven: number;
+  /** How many messages are still ready in the queue. */
+  readonly remaining: number;
+  /** Why it stopped early. */
+  readonly refusal?: string | undefined;
+}
+
+/**
+ * Moves dead letters back to the queues that gave them up: straight there, because their exchange would also give
+ * copies to queues that had no trouble with them. Each batch leaves and arrives in one commit.
+ */
+export async function redrive(
+  host: VirtualHost,
+  caller: Caller,
+  queue: Queue,
+  { count = Infinity, fingerprint }: { count?: number | undefined; fingerprint?: string | undefined },
+): Promise<Redriven> {
+  const startedAt = Date.now();
+  const homeOf = ({
+    envelope: {
+      deaths: [death],
+    },
+  }: HeldMessage): Queue | undefined => {
+    // One that has died again meanwhile is left, or this might never end.
+    const home = death && death.lastAt <= startedAt ? host.queues.get(death.queue) : undefined;
+    if (home === undefined || home === queue || home.definition.exclusive) return undefined;
+    return caller.rights.may("write", DEFAULT_EXCHANGE) || caller.rights.may("write", home.name) ? home : undefined;
+  };
+  const matches = (candidate: unknown): boolean => {
+    const message = candidate as HeldMessage;
+    return homeOf(message) !== undefined && (fingerprint === undefined || fingerprintOf(message) === fingerprint);
+  };
+  const filter = { matches, signature: host.context.newId() };
+  const most = Math.min(count, queue.messageCount);
+  let redriven = 0;
+  let batchSize = BATCH;
+  let refusal: string | undefined;
+  while (redriven < most && refusal === undefined && !queue.deleted && !host.context.stopping) {
+    const batch = await take(queue, Math.min(batchSize, most - redriven), { caller, filter });
+    if (batch.length === 0) break;
+    try {
+      redriven += await move(host, batch, homeOf);
+    } catch (error) {
+      if (!(error instanceof AmqpError)) throw error;
+      // A queue that is too full for them all may have room for some.
+      batchSize = batch.length >> 1;
+      if (batchSize === 0) refusal = error.description;
+    }
+  }
+  return { redriven, remaining: queue.messageCount, refusal };
+}
+
+async function move(
+  host: VirtualHost,
+  batch: readonly Handout[],
+  homeOf: (message: HeldMessage) => Queue | undefined,
+): Promise<number> {
+  const transaction = new Transaction(host.context);
+  let moved = 0;
+  for (const handout of batch) {
+    const { message } = handout;
+    const home = homeOf(message);
+    if (home !== undefined) {
+      const { deaths, annotations } = message.envelope;
+      transaction.post(
+        message.withEnvelope(new Envelope(deaths[0]!.exchange, deaths[0]!.routingKeys, deaths, annotations)),
+        [home],
+      );
+      transaction.retire(handout, ACCEPTED);
+      moved++;
+    }
+  }
+  try {
+    await transaction.commit();
+    return moved;
+  } finally {
+    // What the commit has not taken goes back at once, ahead of the next batch.
+    for (const handout of batch) {
+      handout.settle(RELEASED);
+      handout.run();
+    }
+  }
+}

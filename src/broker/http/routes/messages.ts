@@ -1,0 +1,131 @@
+import * as v from "valibot";
+import { MAX_MESSAGE_BYTES } from "../../../client/links.js";
+import { ACCEPTED, RELEASED } from "../../../message/delivery-state.js";
+import type { HeldMessage } from "../../../nodes/held/held-message.js";
+import type { BindingDefinition } from "../../../nodes/host/definitions.js";
+import type { VirtualHost } from "../../../nodes/host/virtual-host.js";
+import { post } from "../../../nodes/posting.js";
+import type { Queue } from "../../../nodes/queue/queue.js";
+import { Distributor } from "../../../nodes/routing/distributor.js";
+import type { Call, Routes } from "../call.js";
+import { checked, shortText, table } from "../json.js";
+import { describe } from "../listing.js";
+import { PUBLICATION, describeMessage, messageFrom } from "../message-json.js";
+import { Problem } from "../problem.js";
+import { redrive } from "../redrive.js";
+import { take } from "../take.js";
+import { BINDING_FIELDS, implicitBinding, visibleRows } from "./bindings.js";
+import { exchangeIn, exchangeName } from "./exchanges.js";
+
+const MAX_GET = 1000;
+
+/** RabbitMQ's own console sends these as text. */
+const positive = v.pipe(
+  v.union([v.number(), v.string()]),
+  v.transform(Number),
+  v.integer("a whole number"),
+  v.minValue(1, "1 or more"),
+);
+
+const GET = v.object({
+  count: v.optional(v.pipe(positive, v.maxValue(MAX_GET, `${MAX_GET} at most`)), 1),
+  ackmode: v.optional(
+    v.picklist(["ack_requeue_true", "reject_requeue_true", "ack_requeue_false", "reject_requeue_false"]),
+    "ack_requeue_true",
+  ),
+  encoding: v.optional(v.picklist(["auto", "base64"]), "auto"),
+  truncate: v.optional(positive),
+});
+const REDRIVE = v.object({ count: v.optional(positive), fingerprint: v.optional(v.string()) });
+const ROUTE = v.object({ routing_key: v.optional(shortText, ""), headers: table });
+
+function readable(call: Call): Queue {
+  const { host, caller } = call;
+  caller.demand("read", "queue", call.param("name"));
+  return host.queue(caller, call.param("name"));
+}
+
+async function get(call: Call): Promise<object[]> {
+  const queue = readable(call);
+  const { count, ackmode, ...view } = call.body(GET);
+  const browse = ackmode.endsWith("_true");
+  const taken = await take(queue, count, { caller: call.caller, browse });
+  // RabbitMQ says with each how many are behind it.
+  const behind = queue.messageCount + (browse ? 0 : taken.length) - 1;
+  const shown = taken.map((handout, index) => ({
+    ...describeMessage(handout, view),
+    message_count: Math.max(0, behind - index),
+  }));
+  for (const handout of taken) {
+    handout.settle(browse ? RELEASED : ackmode === "ack_requeue_false" ? ACCEPTED : { kind: "rejected" });
+    handout.run();
+  }
+  return shown;
+}
+
+async function publish(call: Call): Promise<object> {
+  const { host, caller, broker } = call;
+  const { name } = host.distributorToWrite(caller, exchangeName(call));
+  const message = messageFrom(name, call.body(PUBLICATION));
+  const { maxMessageBytes = MAX_MESSAGE_BYTES } = broker.options.limits ?? {};
+  if (message.size > maxMessageBytes) throw new Problem(413, `a message may have ${maxMessageBytes} bytes at most`);
+  const objection = caller.objectionToUserId(message.userId);
+  if (objection !== undefined) throw objection;
+  const { reason } = broker.hosts.pressure;
+  if (reason !== undefined) throw new Problem(503, `the broker is low on ${reason}, and takes no messages`);
+  const queues = host.route(message, message.envelope.routingKeys);
+  await new Promise<void>((resolve, reject) =>
+    post(message, queues, { onPosted: (error) => (error ? reject(error) : resolve()) }),
+  );
+  return { routed: queues.length > 0 };
+}
+
+/** The ways that the router takes, which it does not itself keep. */
+function trace(
+  host: VirtualHost,
+  start: Distributor,
+  message: HeldMessage,
+): { bindings: BindingDefinition[]; alternates: string[][] } {
+  const [key = ""] = message.envelope.routingKeys;
+  const bindings = start.name === "" && host.queues.has(key) ? [implicitBinding(key)] : [];
+  const alternates: string[][] = [];
+  const reached = new Set([start]);
+  for (const { name, routes, alternate } of reached) {
+    const before = bindings.length;
+    routes.match(key, message, ({ definition, target }) => {
+      bindings.push(definition);
+      if (target instanceof Distributor) reached.add(target);
+    });
+    const fallback =
+      alternate !== undefined && bindings.length === before ? host.distributors.get(alternate) : undefined;
+    if (fallback === undefined) continue;
+    reached.add(fallback);
+    alternates.push([name, fallback.name]);
+  }
+  return { bindings, alternates };
+}
+
+function route(call: Call): object {
+  const { host } = call;
+  const start = exchangeIn(call);
+  const { routing_key, headers } = call.body(ROUTE);
+  const message = messageFrom(start.name, checked(PUBLICATION, { routing_key, properties: { headers }, payload: "" }));
+  const { bindings, alternates } = trace(host, start, message);
+  const sees = call.sight(host);
+  return {
+    queues: host
+      .route(message, [routing_key])
+      .map(({ name }) => name)
+      .filter(sees),
+    bindings: visibleRows(call, host, bindings).map((row) => describe(row, BINDING_FIELDS)),
+    alternates: alternates.filter((ends) => ends.every(sees)).map(([source, destination]) => ({ source, destination })),
+  };
+}
+
+export const MESSAGES: Routes = {
+  "POST /api/queues/:vhost/:name/get": get,
+  "POST /api/queues/:vhost/:name/redrive": (call) =>
+    redrive(call.host, call.caller, readable(call), call.body(REDRIVE)),
+  "POST /api/exchanges/:vhost/:name/publish": publish,
+  "POST /api/exchanges/:vhost/:name/route": route,
+};

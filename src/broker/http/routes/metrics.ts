@@ -1,0 +1,90 @@
+import { Counter, Gauge, Registry } from "prom-client";
+import type { Call, Routes } from "../call.js";
+import { Totals } from "../totals.js";
+
+type Row = readonly [labels: Record<string, string>, totals: Totals];
+
+/** Those that end in `_total` are counters. */
+const OF_QUEUES: readonly (readonly [name: string, help: string, read: (totals: Totals) => number])[] = [
+  ["messages_ready", "Messages that wait for a consumer", (totals) => totals.ready],
+  ["messages_ready_bytes", "The size of their bodies", (totals) => totals.readyBytes],
+  ["messages_unsettled", "Messages that are out with consumers", (totals) => totals.unsettled],
+  ["messages_scheduled", "Messages whose time has not come", (totals) => totals.scheduled],
+  ["consumers", "Consumers", (totals) => totals.consumers],
+  ["messages_published_total", "Messages put in a queue", ({ counts }) => counts.published],
+  ["messages_delivered_total", "Deliveries to consumers", ({ counts }) => counts.delivered],
+  ["messages_accepted_total", "Deliveries that were accepted", ({ counts }) => counts.accepted],
+  ["messages_requeued_total", "Deliveries that came back", ({ counts }) => counts.redelivered],
+  [
+    "messages_dead_lettered_total",
+    "Messages given up, with or without a dead-letter exchange",
+    ({ counts }) => counts.givenUp,
+  ],
+  ["dead_letters_lost_total", "Dead letters that reached no queue from their exchange", ({ counts }) => counts.lost],
+];
+
+/** One scrape. Its registry is its own, so that it neither meets the application's nor keeps the labels of deleted queues. */
+class Scrape {
+  readonly registry = new Registry();
+
+  add(name: string, help: string, values: number | readonly (readonly [Record<string, string>, number])[]): void {
+    const series = typeof values === "number" ? [[{}, values] as const] : values;
+    if (series.length === 0) return;
+    const settings = { name, help, labelNames: Object.keys(series[0]![0]), registers: [this.registry] };
+    const metric = name.endsWith("_total") ? new Counter(settings) : new Gauge(settings);
+    for (const [labels, value] of series) metric.inc(labels, value);
+  }
+
+  addQueues(prefix: string, rows: readonly Row[]): void {
+    for (const [name, help, read] of OF_QUEUES)
+      this.add(
+        prefix + name,
+        help,
+        rows.map(([labels, totals]) => [labels, read(totals)]),
+      );
+  }
+}
+
+async function scrape({ broker, context, hosts }: Call, perQueue: boolean): Promise<Response> {
+  const { pressure, cache } = broker.hosts.context;
+  const visits = broker.connections.all();
+  const cpu = process.cpuUsage();
+  const rows = hosts.map((host): Row => [{ vhost: host.name }, Totals.of(host)]);
+  const metrics = new Scrape();
+  metrics.add("process_cpu_seconds_total", "User and system CPU time", (cpu.user + cpu.system) / 1e6);
+  metrics.add("process_resident_memory_bytes", "Resident memory", process.memoryUsage.rss());
+  metrics.add("process_start_time_seconds", "When the process started", Math.round(performance.timeOrigin / 1000));
+  metrics.add("linkwire_held_bytes", "Memory taken by messages", cache.heldBytes);
+  metrics.add(
+    "linkwire_publishers_blocked",
+    "1 while publishers are held back",
+    ["memory", "disk"].map((reason) => [{ reason }, Number(pressure.reason === reason)]),
+  );
+  metrics.add(
+    "linkwire_connections",
+    "Open connections",
+    ["1.0", "0-9-1"].map((protocol) => [
+      { protocol },
+      visits.filter(({ client }) => client.protocol === protocol).length,
+    ]),
+  );
+  metrics.add(
+    "linkwire_queues",
+    "Queues",
+    rows.map(([labels, { queues }]) => [labels, queues]),
+  );
+  metrics.addQueues("linkwire_", rows);
+  if (perQueue) {
+    const queues = hosts.flatMap((host) => [...host.queues.values()]);
+    metrics.addQueues(
+      "linkwire_queue_",
+      queues.map((queue) => [{ vhost: queue.home.name, queue: queue.name }, new Totals().add(queue)]),
+    );
+  }
+  return context.body(await metrics.registry.metrics(), 200, { "content-type": metrics.registry.contentType });
+}
+
+export const METRICS: Routes = {
+  "GET /metrics": { needs: "monitoring", handle: (call) => scrape(call, false) },
+  "GET /metrics/per-object": { needs: "monitoring", handle: (call) => scrape(call, true) },
+};

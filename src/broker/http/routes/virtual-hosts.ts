@@ -1,0 +1,51 @@
+import type { VirtualHost } from "../../../nodes/host/virtual-host.js";
+import { EVERYTHING } from "../../access/permissions.js";
+import { DEFAULT_VIRTUAL_HOST } from "../../configuration/options.js";
+import { type Call, type Routes, forAdministrators } from "../call.js";
+import { checked, name as validName } from "../json.js";
+import { type Fields, describe, listing } from "../listing.js";
+import { Problem } from "../problem.js";
+import { Totals } from "../totals.js";
+import { virtualHostOf, withPermission } from "../user-json.js";
+import { putOut } from "./connections.js";
+
+const FIELDS: Fields<VirtualHost> = {
+  name: ({ name }) => name,
+  messages: (host) => {
+    const { ready, unsettled } = Totals.of(host);
+    return ready + unsettled;
+  },
+  messages_ready: (host) => Totals.of(host).ready,
+  messages_unacknowledged: (host) => Totals.of(host).unsettled,
+};
+
+async function put(call: Call): Promise<Response> {
+  const { hosts, users } = call.broker;
+  const name = checked(validName, call.param("vhost"));
+  if (hosts.get(name) !== undefined) return call.made(false);
+  hosts.declare(name);
+  // As in RabbitMQ, whoever makes one may use it.
+  const maker = call.user === undefined ? undefined : users.get(call.user);
+  if (maker !== undefined) await users.put(withPermission(maker, name, EVERYTHING));
+  return call.made(true);
+}
+
+async function remove({ host, broker: { hosts, users, policies, connections } }: Call): Promise<void> {
+  const { name } = host;
+  if (name === DEFAULT_VIRTUAL_HOST) throw new Problem(400, `the virtual host "${name}" cannot be deleted`);
+  for (const visit of connections.all()) if (visit.host === host) putOut(visit, "the virtual host has been deleted");
+  hosts.delete(name);
+  for (const policy of policies.of(name)) policies.delete(hosts, policy);
+  for (const { name: user } of users.all()) {
+    const current = users.get(user);
+    if (current?.permissions.some((each) => virtualHostOf(each) === name))
+      await users.put(withPermission(current, name));
+  }
+}
+
+export const VIRTUAL_HOSTS: Routes = {
+  "GET /api/vhosts": (call) => listing(call, call.hosts, FIELDS),
+  "GET /api/vhosts/:vhost": (call) => describe(call.host, FIELDS),
+  "PUT /api/vhosts/:vhost": forAdministrators(put),
+  "DELETE /api/vhosts/:vhost": forAdministrators(remove),
+};

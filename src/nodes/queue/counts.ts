@@ -1,0 +1,23 @@
+/** What has happened to a queue's messages since the broker started. */
+export interface Counts {
+  published: number;
+  delivered: number;
+  accepted: number;
+  redelivered: number;
+  givenUp: number;
+  /** The dead letters that had an exchange to go to, and reached no queue. */
+  lost: number;
+}
+
+export function noCounts(): Counts {
+  return { published: 0, delivered: 0, accepted: 0, redelivered: 0, givenUp: 0, lost: 0 };
+}
+
+export function addCounts(total: Counts, more: Counts): void {
+  total.published += more.published;
+  total.delivered += more.delivered;
+  total.accepted += more.accepted;
+  total.redelivered += more.redelivered;
+  total.givenUp += more.givenUp;
+  total.lost += more.lost;
+}
