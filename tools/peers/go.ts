@@ -18,8 +18,8 @@ export async function installGo(): Promise<string> {
   return join(await condaPrefix("golang", [`go-nocgo>=1.${OLDEST_MINOR}`]), "bin/go");
 }
 
-/** The program in conformance/interop/peers/go/NAME/, which uses Azure's go-amqp. */
-export async function goProgram(name: string): Promise<Program> {
+/** The program in conformance/interop/peers/go/NAME/, which uses this library of go.mod. */
+export async function goProgram(name: string, library = "go-amqp"): Promise<Program> {
   const go = await installGo();
   const sources = readdirSync(MODULE, { recursive: true, encoding: "utf8" })
     .filter((file) => /\.(go|mod|sum)$/.test(file))
@@ -31,6 +31,6 @@ export async function goProgram(name: string): Promise<Program> {
       env: { CGO_ENABLED: "0" },
     }),
   );
-  const version = /go-amqp v(\S+)/.exec(readFileSync(join(MODULE, "go.mod"), "utf8"))![1]!;
-  return defineProgram("go-amqp", version, [join(folder, "program")]);
+  const version = new RegExp(`/${library} v(\\S+)`).exec(readFileSync(join(MODULE, "go.mod"), "utf8"))![1]!;
+  return defineProgram(library, version, [join(folder, "program")]);
 }

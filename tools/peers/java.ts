@@ -25,6 +25,12 @@ export const QPID_JMS: JavaLibrary = {
   artifacts: ["org.apache.qpid:qpid-jms-client"],
 };
 
+export const RABBITMQ_JAVA: JavaLibrary = {
+  name: "RabbitMQ's Java client",
+  version: "5.28.0",
+  artifacts: ["com.rabbitmq:amqp-client"],
+};
+
 const LOGGER = ["org.slf4j:slf4j-api:2.0.17", "org.slf4j:slf4j-simple:2.0.17"];
 const COPY_DEPENDENCIES = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies";
 

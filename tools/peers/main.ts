@@ -3,9 +3,10 @@ import { installArtemis } from "./artemis.js";
 import { installBrokerJ } from "./broker-j.js";
 import { installChromium } from "./chromium.js";
 import { installGo } from "./go.js";
-import { classPath, PROTONJ2, QPID_JMS } from "./java.js";
+import { classPath, PROTONJ2, QPID_JMS, RABBITMQ_JAVA } from "./java.js";
 import { installPostgreSql } from "./postgresql.js";
 import { installProton } from "./proton.js";
+import { installBunny, installPythonClients, nestProgram } from "./rabbit-clients.js";
 import { installRabbitMq } from "./rabbitmq.js";
 
 const PEERS: Record<string, () => Promise<unknown>> = {
@@ -15,6 +16,10 @@ const PEERS: Record<string, () => Promise<unknown>> = {
   "Qpid Broker-J": installBrokerJ,
   protonj2: () => classPath(PROTONJ2),
   "Qpid JMS": () => classPath(QPID_JMS),
+  "RabbitMQ's Java client": () => classPath(RABBITMQ_JAVA),
+  "Python for pika and Celery": installPythonClients,
+  Bunny: installBunny,
+  NestJS: nestProgram,
   Go: installGo,
   PostgreSQL: installPostgreSql,
   Chromium: installChromium,

@@ -3,3 +3,5 @@ module linkwire/peers
 go 1.25
 
 require github.com/Azure/go-amqp v1.7.0
+
+require github.com/rabbitmq/amqp091-go v1.17.0

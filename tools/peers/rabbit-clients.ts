@@ -1,0 +1,65 @@
+// Libraries and frameworks written for RabbitMQ, other than Go's and Java's.
+import { copyFileSync, readFileSync, writeFileSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { ROOT, cached } from "./cache.js";
+import { run } from "./child.js";
+import { defineProgram, PEER_SOURCES, type Program } from "./program.js";
+import { requireTools } from "./toolchain.js";
+
+const PYTHON = { pika: "1.5.2", Celery: "5.7.0" };
+const NEST = "12.6.3";
+const NEST_PACKAGES = [
+  ...["common", "core", "microservices"].map((name) => `@nestjs/${name}@${NEST}`),
+  // Its next major version needs Node 22.
+  "amqp-connection-manager@4.1.15",
+];
+
+/** Gives a Python interpreter that has pika and Celery. */
+export async function installPythonClients(): Promise<string> {
+  await requireTools({
+    name: "Python 3 with venv",
+    probe: ["python3", "-c", "import ensurepip"],
+    debian: ["python3-venv"],
+  });
+  const packages = Object.entries(PYTHON).map(([name, version]) => `${name}==${version}`);
+  const folder = await cached("pika-celery", packages, async (folder) => {
+    await run(["python3", "-m", "venv", folder]);
+    await run([join(folder, "bin/python"), "-m", "pip", "install", ...packages]);
+  });
+  return join(folder, "bin/python");
+}
+
+/** A Python script, named from conformance/interop/peers/. */
+export async function pythonScript(library: keyof typeof PYTHON, file: string): Promise<Program> {
+  const python = await installPythonClients();
+  return defineProgram(library, PYTHON[library], [python, "-uB", "-Xutf8", resolve(PEER_SOURCES, file)]);
+}
+
+/** Gives the version of the system's Bunny. */
+export async function installBunny(): Promise<string> {
+  const probe = ["ruby", "-rbunny", "-e", "puts Bunny::VERSION"] as const;
+  await requireTools({ name: "Ruby with Bunny", probe, debian: ["ruby", "ruby-bunny"] });
+  return run(probe);
+}
+
+export async function bunnyScript(file: string): Promise<Program> {
+  return defineProgram("Bunny", await installBunny(), ["ruby", resolve(PEER_SOURCES, file)]);
+}
+
+/** A compiled script that uses this repository's amqplib. */
+export function amqplibScript(path: string): Program {
+  const manifest = readFileSync(join(ROOT, "node_modules/amqplib/package.json"), "utf8");
+  return defineProgram("amqplib", (JSON.parse(manifest) as { version: string }).version, [process.execPath, path]);
+}
+
+/** The NestJS application. It runs from the cache, where its packages are, so that they stay out of ours. */
+export async function nestProgram(): Promise<Program> {
+  const script = join(ROOT, "build/conformance/interop/peers/nest/rpc.js");
+  const packages = [...NEST_PACKAGES, `amqplib@${amqplibScript(script).version}`];
+  const folder = await cached("nest", [...packages, readFileSync(script, "utf8")], async (folder) => {
+    writeFileSync(join(folder, "package.json"), JSON.stringify({ private: true, type: "module" }));
+    await run(["npm", "install", "--prefix", folder, "--ignore-scripts", "--no-audit", "--no-fund", ...packages]);
+    copyFileSync(script, join(folder, "rpc.js"));
+  });
+  return defineProgram("NestJS", NEST, [process.execPath, join(folder, "rpc.js")]);
+}
