@@ -5,6 +5,7 @@ import type { Broker } from "../../../tools/peers/broker.js";
 import { record } from "../support/record.js";
 import type { Description, Scenario, Stage } from "./description.js";
 import { filters } from "./scenarios/filters.js";
+import { forwarding } from "./scenarios/forwarding.js";
 import { messages } from "./scenarios/messages.js";
 import { outcomes } from "./scenarios/outcomes.js";
 import { restarts } from "./scenarios/restarts.js";
@@ -12,7 +13,16 @@ import { routing } from "./scenarios/routing.js";
 import { topology } from "./scenarios/topology.js";
 import { transactions } from "./scenarios/transactions.js";
 
-const SCENARIOS = [...messages, ...outcomes, ...routing, ...filters, ...transactions, ...topology, ...restarts];
+const SCENARIOS = [
+  ...messages,
+  ...outcomes,
+  ...routing,
+  ...filters,
+  ...transactions,
+  ...topology,
+  ...forwarding,
+  ...restarts,
+];
 const TIMEOUT_MS = 180_000;
 
 export const UNSUPPORTED = { code: "unsupported", message: /does not support/ };
