@@ -1,4 +1,3 @@
-import { Assembly } from "../../link/assembly.js";
 import { type AttachRequest, RESUME_CAPABILITY, refusal } from "../../link/attach.js";
 import type { Delivery } from "../../link/delivery.js";
 import type { Closure } from "../../link/link.js";
@@ -6,6 +5,7 @@ import type { Scheduler } from "../../link/scheduler.js";
 import { ACCEPTED, RELEASED } from "../../message/delivery-state.js";
 import type { FilterSet } from "../filters/filter-set.js";
 import type { Filterable } from "../filters/filterable.js";
+import { gather } from "../gather.js";
 import type { Timers } from "../timers.js";
 import { compacted, filterableOf } from "./passing-message.js";
 import { type Inlet, type InletOwner, Outlet, type Port } from "./ports.js";
@@ -149,22 +149,14 @@ export class Topic implements InletOwner, SubscriptionOwner {
   /** A handle in this process gives a stream in chunks, which only one receiver could read. */
   #gather(inlet: Inlet, delivery: Delivery): void {
     const { maxMessageBytes } = this.limits;
-    const assembly = new Assembly();
-    const chunks = delivery.chunks!;
-    const onSenderChange = (): void => {
-      while (chunks.heldBytes > 0) assembly.append(delivery.takeChunk()!);
-      const tooLarge = assembly.length > maxMessageBytes;
-      if (!tooLarge && !chunks.ended && delivery.abandoned === undefined) return;
-      delivery.holder = undefined;
+    inlet.gathering = true;
+    gather(delivery, maxMessageBytes, (payload) => {
       inlet.gathering = false;
       inlet.link.signal();
-      if (tooLarge)
+      if (payload.length > maxMessageBytes)
         reject(delivery, "amqp:link:message-size-exceeded", `a topic takes ${maxMessageBytes} bytes at most`);
-      else if (delivery.abandoned === undefined) this.#publish(delivery, assembly.bytes());
-    };
-    inlet.gathering = true;
-    delivery.holder = { onSenderChange };
-    onSenderChange();
+      else if (delivery.abandoned === undefined) this.#publish(delivery, payload);
+    });
   }
 }
 

@@ -36,6 +36,8 @@ export interface FilterSet {
   readonly applied: Source["filter"];
   /** Equal for equal sets, whatever their entries' names and order. Empty for a set with nothing in it. */
   readonly signature: string;
+  /** What it matches depends on the connection, as well as on the signature. */
+  readonly noLocal?: boolean;
   /** The same set in two parts: `rest` tests the filters that the other fields do not stand for. */
   readonly binding: Readonly<Binding> & { readonly rest: Predicate | undefined };
 }
@@ -55,6 +57,7 @@ interface FilterType {
 }
 
 const APACHE = 0x0000468c_00000000n;
+const NO_LOCAL = APACHE + 3n;
 
 const TYPES: readonly FilterType[] = [
   {
@@ -83,7 +86,7 @@ const TYPES: readonly FilterType[] = [
   },
   {
     name: "apache.org:no-local-filter:list",
-    code: APACHE + 3n,
+    code: NO_LOCAL,
     // The value is not checked: it should be an empty list, but Qpid JMS sends a string.
     compile: (_value, _entry, connection) => ({
       identity: true,
@@ -120,6 +123,7 @@ export function compileFilters(requested: Source["filter"], connection: object |
   const bound: Predicate[] = [];
   const rest: Predicate[] = [];
   const binding: Binding = {};
+  let noLocal = false;
   for (const [entry, value] of Object.entries(requested ?? {})) {
     if (!isExact(value) || value.type !== "described") continue;
     const type = typeOf(value.descriptor);
@@ -128,6 +132,7 @@ export function compileFilters(requested: Source["filter"], connection: object |
 
     const filter = type.compile(value.value, entry, connection);
     if (filter.identity !== undefined) identities.add(`${type.name} ${valueText(filter.identity)}`);
+    noLocal ||= type.code === NO_LOCAL;
     const binds = Object.keys(filter.binding ?? {}).some((kind) => !(kind in binding));
     if (binds) Object.assign(binding, filter.binding);
     for (const test of filter.tests) (binds ? bound : rest).push(test);
@@ -137,6 +142,7 @@ export function compileFilters(requested: Source["filter"], connection: object |
     matches: every([...bound, ...rest]),
     applied: Object.fromEntries(applied),
     signature: [...identities].sort().join("\n"),
+    noLocal,
     binding: { ...binding, rest: every(rest) },
   };
 }

@@ -1,4 +1,8 @@
-import { decode, decodeExact, encode } from "../../codec/standalone.js";
+import { decode, decodeExact, encode, encodeWith } from "../../codec/standalone.js";
+import { writeMapSection } from "../../message/write-sections.js";
+
+/** Receivers can add to a message's annotations each time that they give it back. */
+const MAX_ADDED_BYTES = 64 * 1024;
 
 export type DeathReason = "rejected" | "expired" | "maxlen" | "delivery_limit";
 
@@ -60,8 +64,12 @@ export class Envelope {
     return (this.#encoded = encode([exchange, routingKeys, ...history]));
   }
 
+  /** Throws if they could not be stored or sent on, or would come to too much. */
   annotated(added: Annotations): Envelope {
-    return new Envelope(this.exchange, this.routingKeys, this.deaths, { ...this.annotations, ...added });
+    const annotations = { ...this.annotations, ...added };
+    const { length } = encodeWith((writer) => writeMapSection(writer, "messageAnnotations", annotations), undefined);
+    if (length > MAX_ADDED_BYTES) throw new RangeError(`receivers may add ${MAX_ADDED_BYTES} bytes at most`);
+    return new Envelope(this.exchange, this.routingKeys, this.deaths, annotations);
   }
 }
 

@@ -96,8 +96,13 @@ class ToDistributor implements Destination {
 
 /** The anonymous relay: each message goes where its `to` says, as if a link had been attached there. */
 export function relayed(host: VirtualHost, caller: Caller, { properties, annotations }: Head): Destination {
-  if (properties?.to === undefined) throw refused("invalid-field", 'a message for the anonymous relay needs a "to"');
-  return destinationAt(host, caller, resolve(host, caller, properties.to, jmsHint(annotations["x-opt-jms-dest"])));
+  const to = properties?.to;
+  if (to === undefined) throw refused("invalid-field", 'a message for the anonymous relay needs a "to"');
+  return host.allOrNothing(() => {
+    const destination = destinationAt(host, caller, resolve(host, caller, to, jmsHint(annotations["x-opt-jms-dest"])));
+    destination.check();
+    return destination;
+  });
 }
 
 /** Queue, topic, temporary queue and temporary topic are 0 to 3. */

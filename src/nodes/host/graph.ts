@@ -40,6 +40,8 @@ export class Graph implements Home {
   readonly #forgetOwner = new Map<Queue, () => void>();
   /** Of the queues that are gone, so that totals never fall. */
   readonly pastCounts = noCounts();
+  /** The nodes that `allOrNothing` would take back. */
+  #made: (Queue | Distributor)[] | undefined = undefined;
   /** What is added now has come from the store. */
   recovering = false;
 
@@ -66,11 +68,30 @@ export class Graph implements Home {
     return this.#router.route(message, keys);
   }
 
+  /** Runs the step, and if that throws, removes the nodes that it has made. */
+  allOrNothing<T>(step: () => T): T {
+    const made: (Queue | Distributor)[] = (this.#made = []);
+    try {
+      return step();
+    } catch (error) {
+      for (const node of made) {
+        if (node instanceof Queue) this.removeQueue(node);
+        else this.removeDistributor(node);
+      }
+      throw error;
+    } finally {
+      this.#made = undefined;
+    }
+  }
+
   /** There must be none of that name. */
   addQueue(definition: QueueDefinition, creator: Caller | undefined, number = this.context.newQueueNumber()): Queue {
     const queue = new Queue(this.context, this, definition, number);
-    this.#queues.set(queue.name, queue);
+    // First, because it throws if the arguments cannot be encoded.
     if (queue.persistent) this.#keep("queue", { ...definition, number });
+    this.#queues.set(queue.name, queue);
+    this.#made?.push(queue);
+    queue.members.touch();
     if (creator === undefined || !definition.exclusive) return queue;
     queue.creator = creator;
     const forget = creator.onLeave(() => this.removeQueue(queue));
@@ -92,8 +113,9 @@ export class Graph implements Home {
   /** There must be none of that name. */
   addDistributor(definition: DistributorDefinition): Distributor {
     const distributor = new Distributor(definition, this.context.journal.persistent);
-    this.#distributors.set(distributor.name, distributor);
     if (distributor.persistent) this.#keep("distributor", definition);
+    this.#distributors.set(distributor.name, distributor);
+    this.#made?.push(distributor);
     return distributor;
   }
 

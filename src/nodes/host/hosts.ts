@@ -148,7 +148,7 @@ function contextFor(options: HostsOptions, newQueueNumber: () => number): NodeCo
     scheduler,
     timers,
     journal: new Journal(store, scheduler, timers, pressure, log),
-    cache: new PageCache(scheduler, pressure, limits, store.persistent),
+    cache: new PageCache(scheduler, timers, pressure, limits, store.persistent),
     pressure,
     limits,
     log,

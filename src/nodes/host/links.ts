@@ -13,7 +13,7 @@ import type { Queue } from "../queue/queue.js";
 import { Coordinator } from "../transactions/coordinator.js";
 import { type Resolved, hintIn, resolve } from "./addresses.js";
 import type { Caller } from "./caller.js";
-import { destinationAt, relayed } from "./destinations.js";
+import { type Destination, destinationAt, relayed } from "./destinations.js";
 import { type DynamicNode, createDynamic } from "./dynamic.js";
 import { Publisher } from "./publisher.js";
 import { refused } from "./refusals.js";
@@ -38,7 +38,8 @@ export function attach(host: VirtualHost, caller: Caller, request: AttachRequest
   const answer = async (): Promise<void> => {
     if (request.role === "receiver") return joinReceiver(host, caller, request);
     if (request.terms.target?.kind === "coordinator") return joinCoordinator(host, caller, request);
-    return joinSender(host, caller, request, request.terms.target);
+    const { target } = request.terms;
+    return host.allOrNothing(() => joinSender(host, caller, request, target));
   };
   const refuse = ({ condition = "amqp:internal-error", description, message }: AmqpError): void => {
     request.refuse(refusal(condition, description ?? message));
@@ -95,13 +96,17 @@ function joinSender(host: VirtualHost, caller: Caller, request: SenderRequest, a
   }
   const { node, fields, release } = nodeAt(host, caller, asked);
   const destination = destinationAt(host, caller, node);
+  const destinationFor = (): Destination => {
+    destination.check();
+    return destination;
+  };
   destination.check();
   const onLeft = (): void => {
     if (node.kind === "queue") node.queue.members.removeFeeder(publisher);
     else node.distributor.feeders.delete(publisher);
     release?.();
   };
-  const publisher = new Publisher(context, { ...common, destinationFor: () => destination, onLeft });
+  const publisher = new Publisher(context, { ...common, destinationFor, onLeft });
   (node.kind === "queue" ? node.queue.members : node.distributor).feeders.add(publisher);
   const target = {
     kind: "target",
@@ -125,7 +130,6 @@ interface Supply {
 function supplyFor(host: VirtualHost, caller: Caller, terms: LinkTerms): Supply {
   const asked = terms.source;
   if (asked === undefined) return { ...lookUp(host, caller, terms), isSubscription: true };
-  // Before anything is made, which a bad filter would leave behind.
   const filter = compileFilters(asked.filter, caller);
   const { node, fields, release } = nodeAt(host, caller, asked);
   if (node.kind !== "queue") {
@@ -148,7 +152,9 @@ function supplyFor(host: VirtualHost, caller: Caller, terms: LinkTerms): Supply 
 
 async function joinReceiver(host: VirtualHost, caller: Caller, request: ReceiverRequest): Promise<void> {
   const { terms } = request;
-  const { queue, source, filter, browse, isSubscription, release } = supplyFor(host, caller, terms);
+  const { queue, source, filter, browse, isSubscription, release } = host.allOrNothing(() =>
+    supplyFor(host, caller, terms),
+  );
   if (isSubscription && queue.persistent) {
     // The answer promises that messages will be kept for it from now on.
     await host.context.journal.synced();

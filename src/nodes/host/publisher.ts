@@ -1,9 +1,9 @@
 import { type AmqpError, messageOf } from "../../errors/amqp-error.js";
-import { Assembly } from "../../link/assembly.js";
 import type { Delivery } from "../../link/delivery.js";
 import type { Closure, Link, ReceivingEnd } from "../../link/link.js";
 import { ACCEPTED, type Outcome, RELEASED, type TransactionalState } from "../../message/delivery-state.js";
 import type { NodeContext } from "../context.js";
+import { gather } from "../gather.js";
 import { Head } from "../head.js";
 import { Amqp10Message } from "../held/amqp10-message.js";
 import { post } from "../posting.js";
@@ -22,7 +22,7 @@ export interface PublisherOptions {
   /** For whoever looks at the connection. The anonymous relay has no address. */
   readonly name: string;
   readonly address: string | undefined;
-  /** Throws if the message has nowhere that it may go. */
+  /** Throws if the message has nowhere that it may go, or the sender may no longer send there. */
   readonly destinationFor: (head: Head) => Destination;
   /** Whether the sender knows the outcome "rejected". */
   readonly mayReject: boolean;
@@ -119,7 +119,6 @@ export class Publisher implements ReceivingEnd, Feeder {
       if (txnId !== undefined && transaction === undefined) throw unknownTransaction();
       const head = headOf(delivery.format, payload);
       const destination = destinationFor(head);
-      destination.check();
       const message = new Amqp10Message(payload, destination.envelopeFor(head), head);
       message.origin = caller;
       const objection = caller.objectionToUserId(message.userId);
@@ -166,19 +165,12 @@ export class Publisher implements ReceivingEnd, Feeder {
 
   /** A handle in this process gives a stream in chunks, and a queue holds only whole messages. */
   #gather(delivery: Delivery): void {
-    const assembly = new Assembly();
-    const chunks = delivery.chunks!;
-    const onSenderChange = (): void => {
-      while (chunks.heldBytes > 0) assembly.append(delivery.takeChunk()!);
-      if (!chunks.ended && delivery.abandoned === undefined) return;
-      delivery.holder = undefined;
+    this.#gathering = true;
+    gather(delivery, Infinity, (payload) => {
       this.#gathering = false;
       this.#link.signal();
-      if (delivery.abandoned === undefined) this.#take(delivery, assembly.bytes());
-    };
-    this.#gathering = true;
-    delivery.holder = { onSenderChange };
-    onSenderChange();
+      if (delivery.abandoned === undefined) this.#take(delivery, payload);
+    });
   }
 }
 

@@ -32,7 +32,8 @@ export function subscribe(
 ): Subscribed {
   const asked = terms.source!;
   const { capabilities = [] } = asked;
-  const durable = (asked.durable ?? "none") !== "none";
+  // Anybody may have a dynamic topic, so nothing that hangs on one may outlast it in the store.
+  const durable = (asked.durable ?? "none") !== "none" && distributor.creator === undefined;
   const shared = capabilities.includes("shared");
   const global = shared && capabilities.includes("global");
   if (distributor.name === "") throw refused("unauthorized-access", "the default exchange cannot be received from");
@@ -45,16 +46,8 @@ export function subscribe(
     existing(host, caller, name, subscription, filters) ?? host.addQueue({ ...definition, subscription }, undefined);
   // Also for one that exists, whose topic may have been deleted and made again.
   const { key: routingKey, arguments: args } = routeFor(distributor, subscription, filters);
-  try {
-    host.addBinding(
-      { source: distributor.name, destination: name, toQueue: true, key: routingKey, arguments: args },
-      distributor,
-      queue,
-    );
-  } catch (error) {
-    if (queue.isEmpty) host.removeQueue(queue);
-    throw error;
-  }
+  const binding = { source: distributor.name, destination: name, toQueue: true, key: routingKey, arguments: args };
+  host.addBinding(binding, distributor, queue);
   applyFilter(host, queue, caller);
   return { queue, source: { ...sourceOf(queue, global), address: asked.address } };
 }

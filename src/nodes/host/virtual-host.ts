@@ -61,9 +61,10 @@ export class VirtualHost extends Graph {
     caller.demand("configure", "queue", name);
     if (!this.queues.has(name)) return 0;
     const queue = this.queue(caller, name);
-    const { messageCount, consumerCount } = queue;
+    const { messageCount, scheduledCount, consumerCount } = queue;
     if (ifUnused && consumerCount > 0) throw refused("precondition-failed", `${title("queue", name)} is in use`);
-    if (ifEmpty && messageCount > 0) throw refused("precondition-failed", `${title("queue", name)} is not empty`);
+    if (ifEmpty && messageCount + scheduledCount > 0)
+      throw refused("precondition-failed", `${title("queue", name)} is not empty`);
     this.removeQueue(queue);
     return messageCount;
   }

@@ -23,7 +23,7 @@ export interface ConsumerOptions {
   readonly priority?: number | undefined;
   /** It gets copies, and the messages stay. */
   readonly browse?: boolean | undefined;
-  readonly filter?: Pick<FilterSet, "matches" | "signature"> | undefined;
+  readonly filter?: Pick<FilterSet, "matches" | "signature" | "noLocal"> | undefined;
   /** It comes for what is there now, and does not count as a consumer. */
   readonly fleeting?: boolean | undefined;
   /** It reads each handout's `message`, so no payload is made for it. */

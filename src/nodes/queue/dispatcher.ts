@@ -50,11 +50,12 @@ export class Dispatcher {
 
   /** Whether a message that came now would probably leave at once. */
   get hungry(): boolean {
-    return this.#ranks.length > 0 && this.#ranks[0]![0]!.ready.size > 0;
+    const first = this.#ranks.length > 0 ? this.#ranks[0]![0]! : undefined;
+    return first?.cursor === this.#backlog.head && first.ready.size > 0;
   }
 
   /** Starts serving the consumer. With `alone`, it is to have a cursor of its own. */
-  add(consumer: Consumer, alone = consumer.options.browse === true): void {
+  add(consumer: Consumer, alone = consumer.options.browse === true || consumer.options.filter?.noLocal === true): void {
     const { priority = 0, filter } = consumer.options;
     const key = alone ? consumer : `${priority} ${filter?.matches ? filter.signature : ""}`;
     const audience = this.#byKey.get(key) ?? this.#open(key, priority, this.#cursorFor(consumer, alone));
@@ -82,7 +83,7 @@ export class Dispatcher {
   /** Keeps the entry from this consumer from now on (section 3.4.5). */
   shun(consumer: Consumer, entry: Entry): void {
     if (consumer.audience === undefined) return;
-    (entry.shunnedBy ??= new Set()).add(consumer);
+    (entry.shunnedBy ??= new WeakSet()).add(consumer);
     if (consumer.audience.key === consumer) return;
     this.remove(consumer);
     this.add(consumer, true);
@@ -157,7 +158,7 @@ export class Dispatcher {
       this.#queue.giveUp(entry, "expired");
     } else if (consumer.options.browse === true) {
       cursor.pass(entry);
-      consumer.link.send(new Handout(this.#context, consumer, entry, undefined));
+      new Handout(this.#context, consumer, entry, undefined).send();
     } else if (entry.message!.groupId !== undefined && consumer.counts) {
       return this.#serveGrouped(consumer, entry);
     } else {
@@ -199,7 +200,7 @@ export class Dispatcher {
     if (ready.size > 1 && ready.delete(consumer)) ready.add(consumer);
     consumer.unsettled++;
     this.#queue.counts.delivered++;
-    consumer.link.send(new Handout(this.#context, consumer, entry, group));
+    new Handout(this.#context, consumer, entry, group).send();
   }
 
   #cursorFor(consumer: Consumer, alone: boolean): Cursor {

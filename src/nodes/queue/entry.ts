@@ -28,7 +28,7 @@ export class Entry implements StoredEntry, Standing {
   /** The commit that takes it out of the store. */
   removedIn = 0;
   /** The consumers that said it is undeliverable to them. */
-  shunnedBy: Set<object> | undefined = undefined;
+  shunnedBy: WeakSet<object> | undefined = undefined;
 
   constructor(owner: Queue, lane: number, position: number, message: HeldMessage, expiresAt: number) {
     this.owner = owner;

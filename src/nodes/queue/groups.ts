@@ -2,6 +2,8 @@ import type { Consumer } from "./consumer.js";
 
 /** Beyond this many, the groups with no message out are forgotten, and go to whoever is next in turn. */
 const REMEMBERED_GROUPS = 100_000;
+/** A group counts once more for each time that its id is this long. */
+const LONG_ID = 256;
 
 export interface Group {
   owner: Consumer;
@@ -12,13 +14,15 @@ export interface Group {
 /** Which consumer each message group belongs to. */
 export class Groups {
   readonly #groups = new Map<string, Group>();
+  #weight = 0;
   #tidyAt = REMEMBERED_GROUPS;
 
   /** The group, which `candidate` owns from now on if nobody did. */
   claim(id: string, candidate: Consumer): Group {
     let group = this.#groups.get(id);
     if (group === undefined) {
-      if (this.#groups.size >= this.#tidyAt) this.#tidy();
+      if (this.#weight >= this.#tidyAt) this.#tidy();
+      this.#weight += weightOf(id);
       this.#groups.set(id, (group = { owner: candidate, busy: 0 }));
     } else if (group.owner.left) {
       group.owner = candidate;
@@ -27,7 +31,11 @@ export class Groups {
   }
 
   #tidy(): void {
-    for (const [id, { busy }] of this.#groups) if (busy === 0) this.#groups.delete(id);
-    this.#tidyAt = Math.max(REMEMBERED_GROUPS, 2 * this.#groups.size);
+    for (const [id, { busy }] of this.#groups) if (busy === 0 && this.#groups.delete(id)) this.#weight -= weightOf(id);
+    this.#tidyAt = Math.max(REMEMBERED_GROUPS, 2 * this.#weight);
   }
+}
+
+function weightOf(id: string): number {
+  return 1 + Math.floor(id.length / LONG_ID);
 }

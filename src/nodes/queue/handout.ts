@@ -26,20 +26,26 @@ export class Handout extends Delivery {
   #named: TransactionalState | undefined = undefined;
 
   constructor(context: NodeContext, consumer: Consumer, entry: Entry, group: Group | undefined) {
-    const { native, settled } = consumer.options;
-    const message = entry.message!;
-    super(
-      context.scheduler,
-      native ? NO_PAYLOAD : message.toPayload(entry),
-      settled ? "at-most-once" : "at-least-once",
-    );
+    super(context.scheduler, NO_PAYLOAD, consumer.options.settled ? "at-most-once" : "at-least-once");
     this.#context = context;
     this.#group = group;
     this.consumer = consumer;
     this.entry = entry;
-    this.message = message;
+    this.message = entry.message!;
     this.redelivered = entry.redelivered;
     this.deliveryCount = entry.deliveryCount;
+  }
+
+  /** A message that cannot be put in the receiver's protocol stays in the queue for others. */
+  send(): void {
+    const { options, link, queue } = this.consumer;
+    try {
+      if (options.native !== true) this.payload = this.message.toPayload(this.entry);
+    } catch (err) {
+      queue.warn({ err }, "a message cannot be sent over AMQP 1.0, and stays in its queue");
+      return this.settle(UNDELIVERABLE);
+    }
+    link.send(this);
   }
 
   override run(): void {

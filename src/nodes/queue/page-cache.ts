@@ -3,20 +3,28 @@ import type { Scheduler, Task } from "../../link/scheduler.js";
 import type { NodeLimits } from "../context.js";
 import type { HeldMessage } from "../held/held-message.js";
 import type { Pressure } from "../pressure.js";
+import type { Alarm, Timers } from "../timers.js";
 import type { Page } from "./page.js";
 
 /** What the objects of a held message, and of each place that it has, cost beyond its bytes. */
 const MESSAGE_OVERHEAD_BYTES = 300;
 const HOLDER_OVERHEAD_BYTES = 160;
+const SWEEP_AGAIN_MS = 500;
 
 export function weightOf({ bytes }: HeldMessage): number {
   return bytes.length + MESSAGE_OVERHEAD_BYTES + HOLDER_OVERHEAD_BYTES;
+}
+
+/** One holder's part of what a message weighs. */
+export function shareOf({ bytes, holders }: HeldMessage): number {
+  return (bytes.length + MESSAGE_OVERHEAD_BYTES) / holders + HOLDER_OVERHEAD_BYTES;
 }
 
 /** Counts what all queues hold in memory. Past one limit it sends pages to the store; past another, publishers wait. */
 export class PageCache implements Task {
   readonly #scheduler: Scheduler;
   readonly #pressure: Pressure;
+  readonly #alarm: Alarm;
   readonly #cacheBytes: number;
   readonly #maxHeldBytes: number;
   /** What cannot leave memory may itself exceed the limit, so the next sweep waits for this much more. */
@@ -29,9 +37,10 @@ export class PageCache implements Task {
   heldBytes = 0;
   scheduled = false;
 
-  constructor(scheduler: Scheduler, pressure: Pressure, limits: NodeLimits, persistent: boolean) {
+  constructor(scheduler: Scheduler, timers: Timers, pressure: Pressure, limits: NodeLimits, persistent: boolean) {
     this.#scheduler = scheduler;
     this.#pressure = pressure;
+    this.#alarm = timers.alarm(() => scheduler.deferLast(this));
     this.#maxHeldBytes = limits.maxHeldBytes;
     this.#sweepAt = this.#cacheBytes = persistent ? Math.min(limits.cacheBytes, limits.maxHeldBytes / 2) : Infinity;
     this.#stepBytes = this.#cacheBytes / 4;
@@ -63,12 +72,14 @@ export class PageCache implements Task {
 
   /** Pages that no cursor has reached go first, newest first, because a queue needs those last. */
   run(): void {
-    let excess = this.heldBytes - (this.#cacheBytes - this.#stepBytes);
+    let spillingBytes = 0;
     const pages = this.pages.toArray().reverse();
     for (const page of pages.sort((one, other) => one.usedAt - other.usedAt)) {
-      if (excess <= 0) break;
-      excess -= page.lane.pager.evict(page);
+      if (this.heldBytes - spillingBytes <= this.#cacheBytes - this.#stepBytes) break;
+      spillingBytes += page.lane.pager.evict(page);
     }
+    // What waits for its commit can leave later, when publishers may be held back and nothing is being added.
+    if (this.heldBytes > this.#cacheBytes) this.#alarm.setBy(Date.now() + SWEEP_AGAIN_MS);
     this.#sweepAt = Math.max(this.#cacheBytes, this.heldBytes + this.#stepBytes);
   }
 }

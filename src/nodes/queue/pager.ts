@@ -3,7 +3,7 @@ import { Envelope } from "../held/envelope.js";
 import { RETRY_MS } from "../journal.js";
 import type { LoadedEntry } from "../store.js";
 import { Entry } from "./entry.js";
-import { weightOf } from "./page-cache.js";
+import { shareOf } from "./page-cache.js";
 import { PAGE_BYTES, PAGE_ENTRIES, Page } from "./page.js";
 import type { Queue } from "./queue.js";
 
@@ -41,15 +41,17 @@ export class Pager {
       });
   }
 
-  /** Takes out of memory what can be read again, now or once it has been written. Returns how much that is. */
+  /** Takes out of memory what can be read again. Returns how many bytes will go only once they have been written. */
   evict(page: Page): number {
     if (page.busy) return 0;
     const leaving = page.entries.filter(mayLeave);
-    const weight = leaving.reduce((sum, { message }) => sum + weightOf(message!), 0);
     const unstored = leaving.filter(({ stored }) => !stored);
-    if (unstored.length > 0) this.#spill(page, unstored);
-    else if (leaving.length > 0) this.#unload(page);
-    return weight;
+    if (unstored.length === 0) {
+      if (leaving.length > 0) this.#unload(page);
+      return 0;
+    }
+    this.#spill(page, unstored);
+    return leaving.reduce((sum, { message }) => sum + shareOf(message!), 0);
   }
 
   revive(loaded: LoadedEntry): Entry {

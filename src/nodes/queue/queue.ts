@@ -19,10 +19,14 @@ import { Dispatcher } from "./dispatcher.js";
 import type { Entry } from "./entry.js";
 import { Expiry } from "./expiry.js";
 import { Members } from "./members.js";
+import { weightOf } from "./page-cache.js";
 import { Pager } from "./pager.js";
 import { Purge } from "./purge.js";
 import { Schedule } from "./schedule.js";
 import { type AppliedPolicy, type QueueSettings, parseSettings, withPolicy } from "./settings.js";
+
+/** Beyond this, expiry and overflow wait: a slow or failing store would have them read the whole backlog in. */
+const MAX_LEAVING_BYTES = 4 * 1024 * 1024;
 
 /** A virtual host, as its queues see it. */
 export interface Home {
@@ -54,6 +58,8 @@ export class Queue implements Task {
   /** When the first message that may not wait at all became ready, since the queue last ran. */
   #arrivalTime = 0;
   #dispatching = false;
+  /** What the dead letters weigh that the store has yet to take. */
+  #leavingBytes = 0;
   /** The bindings that lead to it. */
   readonly bindings = new Set<Binding>();
   readonly counts = noCounts();
@@ -83,7 +89,6 @@ export class Queue implements Task {
     this.#expiry = new Expiry(this, this.#backlog);
     this.admission = new Admission(this, this.#backlog);
     this.members = new Members(this, this.#dispatcher);
-    this.members.touch();
   }
 
   get name(): string {
@@ -197,8 +202,10 @@ export class Queue implements Task {
     if (this.deleted) return;
     const now = this.dispatch();
     this.#arrivalTime = 0;
-    this.#expiry.check(now);
-    this.#dropOverflow();
+    if (this.#leavingBytes < MAX_LEAVING_BYTES) {
+      this.#expiry.check(now);
+      this.#dropOverflow();
+    }
     if (this.isEmpty) this.members.review();
   }
 
@@ -272,18 +279,13 @@ export class Queue implements Task {
 
   putBack(entry: Entry, { deliveryFailed, messageAnnotations }: Omit<Modified, "kind"> = {}): void {
     if (this.deleted) return;
-    const { cache, journal } = this.context;
-    if (messageAnnotations !== undefined) {
-      const message = entry.message!;
-      cache.hold((entry.message = message.withEnvelope(message.envelope.annotated(messageAnnotations))));
-      cache.letGo(message);
-    }
+    if (messageAnnotations !== undefined) this.#annotate(entry, messageAnnotations);
     const { deliveryLimit = -1 } = this.settings;
     if (deliveryFailed === true && ++entry.deliveryCount > deliveryLimit && deliveryLimit >= 0) {
       return this.giveUp(entry, "delivery_limit");
     }
     if (entry.stored && (deliveryFailed === true || messageAnnotations !== undefined)) {
-      journal.insist({ kind: "update", entry, message: entry.message! });
+      this.context.journal.insist({ kind: "update", entry, message: entry.message! });
     }
     this.counts.redelivered++;
     this.#backlog.putBack(entry);
@@ -298,21 +300,49 @@ export class Queue implements Task {
       this.counts.givenUp++;
       return this.remove(entry);
     }
+    const weight = weightOf(entry.message!);
     const work = new Work(this.context);
     addDeadLetter(work, this, entry.message!, reason);
     work.remove(entry);
+    this.#leavingBytes += weight;
+    const retry = (): void => {
+      this.#stopWaitingFor(weight);
+      this.giveUp(entry, reason);
+    };
     work.submit({
       onPosted: (failure) => {
-        if (failure === undefined) this.counts.givenUp++;
-        else this.context.journal.whenWritable(() => this.giveUp(entry, reason));
+        if (failure !== undefined) return this.context.journal.whenWritable(retry);
+        this.counts.givenUp++;
+        this.#stopWaitingFor(weight);
       },
     });
   }
 
   onDeadLetterLost(exchange: string): void {
     if (this.counts.lost++ > 0) return;
-    const details = { virtualHost: this.home.name, queue: this.name, exchange };
-    this.context.log("warn", details, "a dead letter was dropped, because no queue took it from its exchange");
+    this.warn({ exchange }, "a dead letter was dropped, because no queue took it from its exchange");
+  }
+
+  warn(details: object, message: string): void {
+    this.context.log("warn", { virtualHost: this.home.name, queue: this.name, ...details }, message);
+  }
+
+  #stopWaitingFor(weight: number): void {
+    if (this.#leavingBytes >= MAX_LEAVING_BYTES) this.wake();
+    this.#leavingBytes -= weight;
+  }
+
+  #annotate(entry: Entry, annotations: NonNullable<Modified["messageAnnotations"]>): void {
+    const { cache } = this.context;
+    const message = entry.message!;
+    try {
+      entry.message = message.withEnvelope(message.envelope.annotated(annotations));
+    } catch (err) {
+      return this.warn({ err }, "a message came back without the annotations that its receiver added");
+    }
+    entry.message.origin = message.origin;
+    cache.hold(entry.message);
+    cache.letGo(message);
   }
 
   #dropOverflow(): void {
