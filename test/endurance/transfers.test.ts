@@ -8,8 +8,9 @@ import { contentsOf, put } from "../broker/transactions/steps.js";
 import { Random } from "../simulation/random.js";
 import { range } from "../support/scenario.js";
 
-const MESSAGES = 8000;
-const KILLS = 12;
+const MESSAGES = 10_000;
+/** More follow, up to three times as many, until both kinds of transaction have been hit. */
+const KILLS = 8;
 const WORKERS = 6;
 const SEED = Number(process.env.SEED ?? 1);
 
@@ -17,7 +18,7 @@ const isInterruption = (error) =>
   error instanceof AmqpError &&
   (error.retryable || ["transaction-rolled-back", "transaction-in-doubt", "delivery-lost"].includes(error.code));
 
-t.test(`${KILLS} kills leave no partial commit, loss or duplicate (SEED=${SEED})`, async (t) => {
+t.test(`kills leave no partial commit, loss or duplicate (SEED=${SEED})`, async (t) => {
   const random = new Random(SEED);
   await using broker = await startLinkwire();
   {
@@ -31,6 +32,7 @@ t.test(`${KILLS} kills leave no partial commit, loss or duplicate (SEED=${SEED})
   const counts = { commits: 0, commitsInDoubt: 0, preparesInDoubt: 0, preparedThroughKill: 0 };
   let kills = 0;
   let stopping = false;
+  const hasHit = () => counts.commitsInDoubt > 0 && counts.preparedThroughKill > 0;
 
   /** As a transaction manager does: until the broker has answered. */
   async function insist(resolve) {
@@ -85,7 +87,7 @@ t.test(`${KILLS} kills leave no partial commit, loss or duplicate (SEED=${SEED})
   }
 
   async function kill() {
-    for (; kills < KILLS && !stopping;) {
+    while (kills < (hasHit() ? KILLS : 3 * KILLS) && !stopping) {
       const due = counts.commits + random.between(15, 60);
       while (counts.commits < due && !stopping) await sleep(1);
       await sleep(random.between(0, 5));
@@ -103,7 +105,7 @@ t.test(`${KILLS} kills leave no partial commit, loss or duplicate (SEED=${SEED})
   const [source, left, right] = await Promise.all(
     ["source", "left", "right"].map((name) => contentsOf(connection, name)),
   );
-  t.comment(JSON.stringify({ moved: left.length, ...counts }));
+  t.comment(JSON.stringify({ kills, moved: left.length, ...counts }));
   t.ok(left.join() === right.join(), "both targets have the same messages, in the same order");
   const times = range(MESSAGES).fill(0);
   for (const body of [...source, ...left]) times[body]++;
@@ -114,5 +116,5 @@ t.test(`${KILLS} kills leave no partial commit, loss or duplicate (SEED=${SEED})
   );
   t.strictSame([...resurrected, ...source.filter((body) => confirmed.has(body))], [], "no confirmed commit was undone");
   t.strictSame(await connection.preparedTransactions(), []);
-  t.ok(source.length > 0 && counts.commitsInDoubt > 0 && counts.preparedThroughKill > 0, "the kills hit transactions");
+  t.ok(source.length > 0 && hasHit(), "the kills hit transactions");
 });
