@@ -3,7 +3,9 @@ import { createRequire } from "node:module";
 import { basename, dirname, join } from "node:path";
 import { ROOT } from "../peers/cache.js";
 import type { Command } from "../peers/child.js";
+import { goProgram } from "../peers/go.js";
 import { protonCProgram } from "../peers/proton.js";
+import type { BrokerWorkload } from "./workers/job.js";
 import type { Task } from "./workers/main.js";
 
 /** A library under test. */
@@ -41,6 +43,18 @@ async function protonC(): Promise<Contender> {
   };
 }
 
+async function amqp091Go(): Promise<Contender> {
+  const { name, version, command } = await goProgram("txbench", "amqp091-go");
+  return {
+    name,
+    version,
+    command({ workload, durationMs, route }) {
+      const { bodyBytes, inFlight, clients } = workload as BrokerWorkload;
+      return [...command, ...[route!.url, route!.queue, bodyBytes, inFlight, clients, durationMs].map(String)];
+    },
+  };
+}
+
 function versionIn(manifest: string): string {
   return (JSON.parse(readFileSync(manifest, "utf8")) as { version: string }).version;
 }
@@ -50,6 +64,7 @@ export const CONTENDERS = {
   rhea: async () => inNode("rhea", "rhea", versionIn(createRequire(import.meta.url).resolve("rhea/package.json"))),
   proton: protonC,
   amqplib: async () => inNode("amqplib", "amqplib", versionIn(join(ROOT, "node_modules/amqplib/package.json"))),
+  "amqp091-go": amqp091Go,
   raw: async () => inNode("raw", "raw socket", `(Node ${process.versions.node})`),
 } satisfies Record<string, () => Promise<Contender>>;
 

@@ -126,6 +126,7 @@ export const ROWS: Readonly<Record<string, Row>> = {
       ...through(["linkwire"], "linkwire", TRANSACTIONS, "transactions of 100"),
       ...through(["linkwire"], "linkwire", TEN_CLIENTS, "no transactions"),
       ...through(["artemis"], "linkwire", TRANSACTIONS, "transactions of 100"),
+      ...through(["rabbitmq", "linkwire"], "amqp091-go", TRANSACTIONS, "the same over 0-9-1"),
     ],
   },
 };
