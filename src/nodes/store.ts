@@ -16,8 +16,6 @@ export interface StoredEntry {
   /** Milliseconds since the epoch, or 0 for never. */
   readonly expiresAt: number;
   readonly deliveryCount: number;
-  /** The store's own note of where a shared body lies. It starts as 0, and comes back as the store left or read it. */
-  bodyId: number;
 }
 
 export interface StoredMessage {

@@ -32,8 +32,8 @@ function countLeading<T>(items: readonly T[], test: (item: T) => boolean): numbe
 }
 
 function join(entry: StoredEntry, { format, bytes, encodedEnvelope }: StoredMessage): LoadedEntry {
-  const { queue, lane, dueAt, position, size, expiresAt, deliveryCount, bodyId } = entry;
-  return { queue, lane, dueAt, position, size, expiresAt, deliveryCount, bodyId, format, bytes, encodedEnvelope };
+  const { queue, lane, dueAt, position, size, expiresAt, deliveryCount } = entry;
+  return { queue, lane, dueAt, position, size, expiresAt, deliveryCount, format, bytes, encodedEnvelope };
 }
 
 class Lane {

@@ -4,7 +4,7 @@ import fc from "fast-check";
 import { SCHEDULED_LANE } from "../../src/nodes/store.js";
 
 export const entryAt = (queue, position, more = {}) => ({
-  ...{ queue, lane: 4, dueAt: 0, position, size: 10, expiresAt: 0, deliveryCount: 0, bodyId: 0 },
+  ...{ queue, lane: 4, dueAt: 0, position, size: 10, expiresAt: 0, deliveryCount: 0 },
   ...more,
 });
 

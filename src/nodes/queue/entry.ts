@@ -15,7 +15,6 @@ export class Entry implements StoredEntry, Standing {
   dueAt = 0;
   expiresAt: number;
   deliveryCount = 0;
-  bodyId = 0;
   /** Undefined once it has gone. */
   message: HeldMessage | undefined;
   /** Undefined in the scheduled lane. */

@@ -64,7 +64,6 @@ export class Pager {
     const entry = new Entry(this.#queue, loaded.lane, position, message, loaded.expiresAt);
     entry.dueAt = loaded.dueAt;
     entry.deliveryCount = loaded.deliveryCount;
-    entry.bodyId = loaded.bodyId;
     entry.state = "ready";
     entry.stored = true;
     entry.redelivered = position <= this.recoveredUpTo;

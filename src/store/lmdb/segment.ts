@@ -18,6 +18,7 @@ export const NO_BYTES = new Uint8Array(0);
 
 /** An entry as a segment holds it. With a `bodyId` above 0 the body lies elsewhere, and `bytes` is empty. */
 export interface Row extends StoredEntry, StoredMessage {
+  readonly bodyId: number;
   readonly bodyLength: number;
   bytes: Uint8Array;
 }
