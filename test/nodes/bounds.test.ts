@@ -210,6 +210,14 @@ await withClock("a subscription to a dynamic topic, which takes no rights, is ne
   t.same([answer.source.durable, [...rig.host.queues.values()].map(({ persistent }) => persistent)], ["none", [false]]);
 });
 
+await withClock("a durable subscription is made only by somebody who may configure its queue", async (t) => {
+  const rig = await Rig.start();
+  const source = { kind: "source", address: "amq.topic", durable: "unsettled-state", capabilities: ["topic"] };
+  const reader = new Caller("reader", { may: (action) => action === "read" });
+  t.match(await ask(rig, reader, "receiver", source), { description: /configure access to queue "amq.subscription/ });
+  t.match(await ask(rig, reader, "receiver", { ...source, durable: "none" }), { source: { durable: "none" } });
+});
+
 await withClock("a node whose arguments cannot be stored is not made", async (t) => {
   const rig = await Rig.start();
   const args = { odd: () => {} };

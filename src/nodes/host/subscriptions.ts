@@ -41,6 +41,8 @@ export function subscribe(
   const filters = compileFilters(asked.filter, caller);
   const subscription = { topic: distributor.name, key, shared, filter: filters.applied ?? {} };
   const name = durable || shared ? queueName(terms, caller, durable, global) : host.newName();
+  // It goes on filling the store after its subscriber has left.
+  if (durable && !host.queues.has(name)) caller.demand("configure", "queue", name);
   const definition = { name, durable, exclusive: false, autoDelete: !durable, arguments: {}, honoursPriorities: true };
   const queue =
     existing(host, caller, name, subscription, filters) ?? host.addQueue({ ...definition, subscription }, undefined);
