@@ -92,6 +92,7 @@ export async function runConformance(url: string, options: RunOptions = {}): Pro
     options.onResult?.(result, byCase.size, cases.length);
   };
   await Promise.all(cases.filter(({ runsLast }) => !runsLast).map(perform));
+  await run.checkTarget("the cases");
   for (const which of cases.filter(({ runsLast }) => runsLast)) await perform(which);
   const results = cases.map((which) => byCase.get(which)!);
   const count = (wanted: string): number => results.filter(({ status }) => status === wanted).length;
@@ -165,6 +166,19 @@ class Run {
     }
   }
 
+  /** Ends the run if the target no longer answers. False if it had ended already. */
+  checkTarget(after: string): Promise<boolean> {
+    const check = async (): Promise<boolean> => {
+      if (this.aborted !== undefined) return false;
+      await this.#target.checkAlive().catch((error: unknown) => {
+        this.aborted ??= `The target hung or died by the end of ${after}. ${messageOf(error)}`;
+        for (const scene of this.#scenes) scene.abandon();
+      });
+      return true;
+    };
+    return (this.#checks = this.#checks.then(check));
+  }
+
   async #judge(which: Case, scene: Scene): Promise<Verdict> {
     let verdict: Verdict = { status: "passed" };
     try {
@@ -173,7 +187,12 @@ class Run {
     } catch (error) {
       if (error instanceof Unusable) return this.#abort(error.message);
       verdict = error instanceof Skip ? { status: "skipped", reason: error.message } : failed(error, scene);
-      if (verdict.status === "failed" && !(await this.#wasAliveUntil(which))) return this.#abort("");
+    }
+    if (verdict.status === "failed" || which.runsLast) {
+      if (!(await this.checkTarget(which.id))) return this.#abort("");
+      // A crash closes the socket, which some cases take for a refusal.
+      if (this.aborted !== undefined && verdict.status === "passed")
+        return failed(new Failure("the target to go on serving", "one that had hung or died"), scene);
     }
     await scene.tidy().catch(() => {});
     return verdict;
@@ -188,19 +207,6 @@ class Run {
   #abort(reason: string): Verdict {
     this.aborted ??= reason;
     return { status: "skipped", reason: "not run, because the run ended early" };
-  }
-
-  /** Ends the run if the target no longer answers. False if it had ended already. */
-  #wasAliveUntil({ id }: Case): Promise<boolean> {
-    const check = async (): Promise<boolean> => {
-      if (this.aborted !== undefined) return false;
-      await this.#target.checkAlive().catch((error: unknown) => {
-        this.aborted ??= `The target hung or died by the end of ${id}. ${messageOf(error)}`;
-        for (const scene of this.#scenes) scene.abandon();
-      });
-      return true;
-    };
-    return (this.#checks = this.#checks.then(check));
   }
 }
 

@@ -218,6 +218,8 @@ export const SECURITY: readonly Case[] = [
   },
   {
     id: "sasl/refuses-response-first",
+    // A listener of Proton 0.40 crashes.
+    runsLast: true,
     section: "5.3.2",
     level: "SHOULD",
     only: "server",

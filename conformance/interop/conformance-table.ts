@@ -15,22 +15,36 @@ const reportFile = (name: string) => join(REPORTS, `${name.replace(" ", "-")}.js
 const table = (head: string[], rows: unknown[][]) =>
   [head, head.map(() => "-"), ...rows].map((row) => `| ${row.join(" | ")} |`).join("\n");
 
+async function runAgainst(name: string, cases, exclude?: string[]) {
+  const { url, options, version, stop } = await TARGETS[name]();
+  return { ...(await runConformance(url, { ...options, cases, ...(exclude && { exclude }) }).finally(stop)), version };
+}
+
 mkdirSync(REPORTS, { recursive: true });
 const names = Object.keys(TARGETS);
 for (const name of process.argv.length > 2 ? process.argv.slice(2) : names) {
   if (!names.includes(name)) throw new Error(`Name any of: ${names.join(", ")}.`);
-  const { url, options, version, stop } = await TARGETS[name]();
-  const report = await runConformance(url, options).finally(stop);
-  writeFileSync(reportFile(name), JSON.stringify({ ...report, version }, undefined, 2));
-  if (report.aborted) throw new Error(`${name}: ${report.aborted}`);
-  console.log(`${name}: ${report.passed} passed, ${report.failed} failed, ${report.skipped} skipped`);
+  const { version, cases, side, aborted } = await runAgainst(
+    name,
+    CASES.filter(({ runsLast }) => !runsLast),
+  );
+  if (aborted) throw new Error(`${name}: ${aborted}`);
+  // Each of these gets an instance of its own, so that the harm done by one does not fail the next.
+  for (const harmful of CASES.filter(
+    ({ runsLast, only }) => runsLast && only !== (side === "server" ? "client" : "server"),
+  )) {
+    cases.push(...(await runAgainst(name, [harmful], [])).cases);
+  }
+  writeFileSync(reportFile(name), JSON.stringify({ version, cases }, undefined, 2));
+  console.log(`${name}: ${cases.filter(({ status }) => status === "failed").length} of ${cases.length} cases failed.`);
 }
 
 const reports = names.map((name) => JSON.parse(readFileSync(reportFile(name), "utf8")));
-const totals = reports.map(({ version, cases, passed, skipped }, index) => {
+const totals = reports.map(({ version, cases }, index) => {
+  const count = (wanted: string) => cases.filter(({ status }) => status === wanted).length;
   const failed = (wanted: string) =>
     cases.filter(({ status, level }) => status === "failed" && level === wanted).length;
-  return [names[index], version, cases.length, passed, failed("MUST"), failed("SHOULD"), skipped];
+  return [names[index], version, cases.length, count("passed"), failed("MUST"), failed("SHOULD"), count("skipped")];
 });
 
 function failures(level: string): string {

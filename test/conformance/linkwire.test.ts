@@ -56,7 +56,7 @@ tap.jobs = 2;
 
 tap.test("the broker", async (t) => {
   await using broker = await startLinkwire({ limits: LIMITS });
-  await expectConformance(t, "skips-broker.txt", broker.url, "--exclude", "transaction/*");
+  await expectConformance(t, "skips-broker.txt", broker.url);
 });
 
 tap.test("a listener", async (t) => {
