@@ -11,6 +11,7 @@ export type Reason =
   | "precondition-failed"
   | "invalid-field"
   | "not-allowed"
+  | "illegal-state"
   | "not-implemented"
   | "decode-error"
   | "internal-error";

@@ -2,7 +2,6 @@ import { Delivery, NO_PAYLOAD, isTerminal } from "../../link/delivery.js";
 import { type Modified, type Outcome, RELEASED, type TransactionalState } from "../../message/delivery-state.js";
 import type { NodeContext } from "../context.js";
 import type { HeldMessage } from "../held/held-message.js";
-import { refused } from "../host/refusals.js";
 import { unknownTransaction } from "../transactions/errors.js";
 import { numberOf } from "../transactions/open-transactions.js";
 import type { Consumer } from "./consumer.js";
@@ -93,7 +92,7 @@ export class Handout extends Delivery {
     const transaction = consumer.options.caller.transactions.find(state.txnId);
     if (this.#stage === "in-transaction") {
       if (transaction?.revise(this, state.outcome!) === true) this.#named = state;
-      else transaction?.fail(refused("not-allowed", "one of its deliveries is part of another transaction"));
+      else transaction?.failForClash();
       this.state = this.#named;
       return;
     }

@@ -92,7 +92,7 @@ export class Coordinator implements ReceivingEnd {
   async #obey(delivery: Delivery): Promise<void> {
     try {
       if (delivery.guarantee === "at-most-once") {
-        return this.#break(refused("not-allowed", "a coordinator's commands must be unsettled"));
+        return this.#break(refused("illegal-state", "a coordinator's commands must be unsettled"));
       }
       const command = commandIn(delivery.payload, this.#twoPhase);
       if (command.kind === "declare") {
@@ -130,6 +130,7 @@ export class Coordinator implements ReceivingEnd {
       throw refused("resource-limit-exceeded", `a connection may have ${most} transactions`);
     }
     const transaction = globalId === undefined ? new Transaction(context) : globalTransactions.begin(caller, globalId);
+    transaction.endControlLink = (error) => this.#break(error);
     const txnId = caller.transactions.add(transaction);
     this.#declared.set(transaction, { txnId, globalId });
     return txnId;

@@ -39,6 +39,8 @@ export class Transaction {
   readonly arriving = new Set<Delivery>();
   /** Why it has been rolled back ahead of its end. Whatever is added after that is rolled back at once. */
   failure: AmqpError | undefined = undefined;
+  /** Set if it was declared on one. */
+  endControlLink: ((error: AmqpError) => void) | undefined = undefined;
 
   /** Its time runs from here. */
   constructor(context: NodeContext) {
@@ -79,6 +81,12 @@ export class Transaction {
     if (!this.#retirements.has(handout)) return false;
     this.#retirements.set(handout, outcome);
     return true;
+  }
+
+  /** It was given the outcome of a delivery that is in another transaction. Section 4.4.2 asks for the link's end. */
+  failForClash(): void {
+    this.fail(refused("not-allowed", "one of its deliveries is part of another transaction"));
+    this.endControlLink?.(this.failure!);
   }
 
   /** From now on it cannot commit. */

@@ -195,15 +195,19 @@ export function testLocalTransactions(t) {
   t.test("a delivery is in one transaction at a time, where its last outcome counts", async (t) => {
     const { broker } = await setUp(t);
     await put(broker, "in", [1]);
-    const { declare, discharge, receiveOne } = await controller(t, broker.url);
+    const { control, declare, discharge, receiveOne } = await controller(t, broker.url);
     const [first, [link, id]] = [await declare(), await receiveOne("in")];
     link.settle(id, within(first, ACCEPTED), { settled: false });
-    const second = await declare();
-    link.settle(id, within(second, ACCEPTED), { settled: false });
-    t.equal((await discharge(second)).error.condition, ROLLBACK);
     link.settle(id, within(first, { kind: "released" }), { settled: false });
     t.strictSame(await discharge(first), ACCEPTED);
-    t.strictSame(await contentsOf(broker, "in"), [1]);
+
+    const [again, againId] = await receiveOne("in");
+    again.settle(againId, within(await declare(), ACCEPTED), { settled: false });
+    again.settle(againId, within(await declare(), ACCEPTED), { settled: false });
+    t.equal((await control.expect("detach")).error.condition, ROLLBACK);
+    again.settle(againId, { kind: "released" });
+    again.flow(1);
+    t.equal((await again.delivery()).message.body, 1, "neither transaction has taken it");
   });
 
   t.test("settling with the state of a transaction that was rolled back keeps the link", async (t) => {
