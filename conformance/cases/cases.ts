@@ -4,6 +4,7 @@ import { CONNECTIONS } from "./connections.js";
 import { CONTROLLER } from "./controller.js";
 import { CREDIT } from "./credit.js";
 import { DECLARING } from "./declaring.js";
+import { DETACHING } from "./detaching.js";
 import { ENCODINGS } from "./encodings.js";
 import { FRAMES } from "./frames.js";
 import { HEADERS } from "./headers.js";
@@ -32,6 +33,7 @@ export const CASES: readonly Case[] = [
   SESSIONS,
   WINDOWS,
   LINKS,
+  DETACHING,
   CREDIT,
   TRANSFERS,
   SETTLEMENT,

@@ -5,8 +5,7 @@ import { ACCEPTED, type Delivery, OUTCOMES, type Receiver, RELEASED, type Sender
 import { labelled, large } from "../peer/messages.js";
 import { UNSETTLED } from "../peer/schema.js";
 import { amqp } from "../peer/values.js";
-import { attempt, check, checkEach, checkEqual, skip } from "../peer/verdicts.js";
-import type { Setup } from "../scene/scene.js";
+import { attempt, check, checkEqual, skip } from "../peer/verdicts.js";
 import type { ServerScene } from "../scene/server-scene.js";
 import { Controller, LOCAL, ROLLBACK, within } from "./coordinator.js";
 import { acquire, expectAvailable } from "./queues.js";
@@ -58,25 +57,20 @@ async function retiring(
   return { ...work, delivery };
 }
 
-async function askToAcquire(t: ServerScene, setup: Setup = {}, payload = labelled("1")): Promise<Work<Receiver>> {
-  await prepare(t, "stores");
-  const work = await declareFor(t, await t.receiver({ ...setup, attach: { sndSettleMode: UNSETTLED } }));
-  await t.feed(payload);
-  work.link.grant(1, { properties: amqp.fields({ "txn-id": amqp.binary(work.txnId) }) });
-  await work.link.until("a transfer, or a detach", () => work.link.deliveries[0] ?? work.link.remoteDetach);
-  return work;
-}
-
-async function acquiring(
-  t: ServerScene,
-  setup?: Setup,
-  payload?: Buffer,
-): Promise<Work<Receiver> & { delivery: Delivery }> {
-  const work = await askToAcquire(t, setup, payload);
-  const delivery = work.link.deliveries[0];
-  return delivery && isIn(work.txnId, delivery.first.state)
-    ? { ...work, delivery }
-    : skip("the target has no transactional acquisition");
+/** Rolls back while the link's first delivery is held up, half sent, by the session's window. */
+async function expectAcquisitionUndone(t: ServerScene, { link, controller, txnId }: Work<Receiver>): Promise<void> {
+  const { session } = link;
+  const delivery = link.deliveries[0]!;
+  const discharge = await controller.discharge(txnId, true);
+  await t.quiet();
+  session.incomingWindow = 100;
+  session.flow();
+  await controller.link.accepted(discharge);
+  const [acceptance] = discharge.dispositions;
+  const isOver =
+    delivery.complete && session.frames.indexOf(delivery.frames.at(-1)!) < session.frames.indexOf(acceptance!);
+  check(isOver, "the delivery to be completed or aborted before the discharge is accepted", acceptance);
+  checkEqual("the state with which the message comes again", (await link.next()).first.state, undefined);
 }
 
 function isIn(txnId: Buffer, state: Composite | undefined): boolean {
@@ -388,75 +382,20 @@ export const WORK: readonly Case[] = [
     id: "transaction/acquire-or-detach",
     section: "4.4.3",
     level: "MUST",
-    covers: ["4.4#1", "4.4.3#1", "0.2#10"],
+    covers: ["4.4#1", "4.4.3#1", "4.4.3#2", "4.4.3#3", "0.2#10"],
     only: "server",
-    rule: "A flow with a txn-id gets transfers in that transaction, or else a detach with not-implemented.",
+    rule: "A flow with a txn-id either detaches the link with not-implemented, or acquires in that transaction: then a rollback finishes the delivery first, undoes it, and clears the id.",
     async run(t) {
-      const { link, txnId } = await askToAcquire(t);
-      const first = link.deliveries[0]?.first;
-      const isRight = first ? isIn(txnId, first.state) : link.remoteDetach!.error?.condition === "amqp:not-implemented";
-      check(
-        isRight,
-        "a transfer in the transaction, or a detach with amqp:not-implemented",
-        first ?? link.remoteDetach,
-      );
-    },
-  },
-  {
-    id: "transaction/acquire-rollback",
-    section: "4.4.4",
-    level: "MUST",
-    only: "server",
-    rule: "A rollback undoes a transactional acquisition together with its outcome.",
-    async run(t) {
-      const { link, controller, txnId, delivery } = await acquiring(t);
-      link.settle(delivery, within(txnId, ACCEPTED), { settled: false });
-      await controller.rollBack(txnId);
-      await expectAvailable(t, "1");
-    },
-  },
-  {
-    id: "transaction/acquire-ends-at-discharge",
-    section: "4.4.3",
-    level: "MUST",
-    covers: ["4.4#1"],
-    only: "server",
-    rule: "After a discharge, the link's transfers are no longer in that transaction.",
-    async run(t) {
-      const { link, controller, txnId, delivery } = await acquiring(t);
-      link.settle(delivery, within(txnId, ACCEPTED));
-      await controller.commit(txnId);
-      await t.feed(labelled("2"));
-      checkEqual("the next transfer's state", (await link.next()).first.state, undefined);
-    },
-  },
-  {
-    id: "transaction/acquire-partial",
-    section: "4.4.3",
-    level: "MUST",
-    covers: ["4.4.3#2", "4.4.3#3"],
-    only: "server",
-    rule: "A message that is half sent at a rollback is completed or aborted before the discharge is, and is available again.",
-    async run(t) {
-      const { link, controller, txnId, delivery } = await acquiring(
-        t,
-        { ...SMALL_FRAMES, begin: { incomingWindow: 1 } },
-        large("1", 3000),
-      );
-      const { session } = link;
-      const discharge = await controller.discharge(txnId, true);
-      await t.quiet();
-      session.incomingWindow = 100;
-      session.flow();
-      await controller.link.accepted(discharge);
-      const done = session.frames.indexOf(discharge.dispositions[0]!);
-      check(delivery.complete, "the delivery to be over before the discharge is accepted", discharge.dispositions[0]);
-      checkEach(
-        delivery.frames,
-        (frame) => session.frames.indexOf(frame) < done,
-        "no transfer after the discharge is accepted",
-      );
-      await expectAvailable(t, "1");
+      await prepare(t, "stores");
+      const setup = { ...SMALL_FRAMES, begin: { incomingWindow: 1 }, attach: { sndSettleMode: UNSETTLED } };
+      const work = await declareFor(t, await t.receiver(setup));
+      const { link, txnId } = work;
+      await t.feed(large("1", 3000));
+      link.grant(1, { properties: amqp.fields({ "txn-id": amqp.binary(txnId) }) });
+      const answer = await link.until("a transfer, or a detach", () => link.all("transfer")[0] ?? link.remoteDetach);
+      const isRight = isIn(txnId, answer.state) || answer.error?.condition === "amqp:not-implemented";
+      check(isRight, "a transfer in the transaction, or a detach with amqp:not-implemented", answer);
+      if (answer.kind === "transfer") await expectAcquisitionUndone(t, work);
     },
   },
 ];

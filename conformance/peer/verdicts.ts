@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import { describe } from "./describe.js";
+import { describe, printable } from "./describe.js";
 
 /** The other side did not do what a script expected of it. */
 export class Failure extends Error {
@@ -7,9 +7,9 @@ export class Failure extends Error {
   readonly actual: string;
 
   constructor(expected: string, actual: string) {
-    super(`Expected ${expected}, but got ${actual}.`);
-    this.expected = expected;
-    this.actual = actual;
+    super(printable(`Expected ${expected}, but got ${actual}.`));
+    this.expected = printable(expected);
+    this.actual = printable(actual);
   }
 }
 

@@ -27,7 +27,7 @@ export function summaryOf({ cases, passed, failed, skipped, aborted, durationMs 
   return [
     ...(stale.length > 0 ? [`Passed, though listed as known failures: ${stale.join(", ")}`] : []),
     ...(aborted === undefined ? [] : [`The run ended early. ${aborted}`]),
-    `${cases.length} cases in ${(durationMs / 1000).toFixed(1)} s: ${passed} passed, ` +
+    `${cases.length} ${cases.length === 1 ? "case" : "cases"} in ${(durationMs / 1000).toFixed(1)} s: ${passed} passed, ` +
       `${failed} failed${failed > 0 ? ` (${kinds.join(", ")})` : ""}, ${skipped} skipped`,
   ];
 }

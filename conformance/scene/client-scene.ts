@@ -6,6 +6,7 @@ import type { Transport } from "../../src/transport/transport.js";
 import { type Endpoint, formatUrl } from "../../src/transport/url.js";
 import type { Composite, Fields } from "../peer/composites.js";
 import type { Connection } from "../peer/connection.js";
+import { printable } from "../peer/describe.js";
 import { protocolHeader, readProtocolHeader, SASL_ID } from "../peer/frames.js";
 import { type Link, type Receiver, Sender } from "../peer/links.js";
 import type { Login } from "../peer/login.js";
@@ -192,7 +193,7 @@ export class ClientScene extends Scene {
 
   async #listen(): Promise<Endpoint> {
     const { endpoint, tls, timeoutMs } = this.client;
-    const onError = (error: Error): void => void this.lines.push(() => error.message);
+    const onError = (error: Error): void => void this.lines.push(() => printable(error.message));
     const options = { ...endpoint, tls, handshakeTimeoutMs: timeoutMs * START_FACTOR, onError };
     const callers: Transport[] = [];
     const listener = await listenOn(options, (transport) => {

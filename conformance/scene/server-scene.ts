@@ -4,7 +4,6 @@ import type { ClientTlsOptions } from "../../src/transport/tls-options.js";
 import type { Endpoint } from "../../src/transport/url.js";
 import type { CompositeInit, Fields } from "../peer/composites.js";
 import type { Connection } from "../peer/connection.js";
-import { printable } from "../peer/describe.js";
 import { type Frame, protocolHeader, SASL_ID } from "../peer/frames.js";
 import { type Link, OUTCOMES, type Receiver, Sender } from "../peer/links.js";
 import { awaitOutcome, chooseMechanism, type Login, type Mechanism } from "../peer/login.js";
@@ -75,7 +74,7 @@ export class ServerScene extends Scene {
     const { endpoint, tls } = this.server;
     const transport = await dial(endpoint, { tls, signal: AbortSignal.timeout(this.timeoutMs) }).catch((error) => {
       const late = error instanceof Error && error.name === "TimeoutError";
-      throw new Failure("a connection", late ? `none in ${this.timeoutMs} ms` : printable(messageOf(error)));
+      throw new Failure("a connection", late ? `none in ${this.timeoutMs} ms` : messageOf(error));
     });
     const connection = this.adopt(transport, setup);
     // The path of an amqp:// URL names a virtual host, as the target spells it.
