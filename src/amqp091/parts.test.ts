@@ -162,3 +162,18 @@ t.test("the unacknowledged deliveries are those of a plain list", async () => {
   });
   fc.assert(property, { ...RUNS, numRuns: 50 });
 });
+
+t.test("a range of tags costs what it settles, however long ago its first was issued", async (t) => {
+  const unacked = new Unacked();
+  const last = 1_000_000;
+  for (let tag = 1; tag <= last; tag++) unacked.issue(tag === 1 || tag === last ? tag : undefined);
+  const before = process.cpuUsage();
+  for (let round = 0; round < 100; round++) {
+    const taken = [];
+    unacked.take(0, true, { settle: (handout) => taken.push(handout) }, undefined);
+    assert.deepEqual(taken, [1, last]);
+    for (const tag of taken.reverse()) unacked.putBack(tag, tag);
+  }
+  const { user } = process.cpuUsage(before);
+  t.ok(user < 200_000, `${user} µs`);
+});

@@ -3,6 +3,8 @@ import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { connect as connectSocket, createServer } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
+import { setFlagsFromString } from "node:v8";
+import { runInNewContext } from "node:vm";
 import amqplib from "amqplib";
 import { connect, data, sequence, value } from "linkwire";
 import { decode, long, short, symbol, ulong, uuid } from "linkwire/codec";
@@ -483,7 +485,8 @@ t.test("messages may interleave on their channels, up to a limit", async (t) => 
   t.match(await client.next(), { name: "ConnectionClose", fields: { replyCode: 506 } });
 });
 
-t.test("a confirm waits for the sync, and meanwhile only so much is read", async (t) => {
+/** The bridge alone, over a disk whose commits wait from `hold` until the function that it returns is called. */
+async function startOnDisk(t: Test) {
   const disk = new Disk();
   const runtime = new Runtime("server", watchdog(t));
   const hosts = await Hosts.open({
@@ -493,19 +496,27 @@ t.test("a confirm waits for the sync, and meanwhile only so much is read", async
     newId: randomUUID,
   });
   const visit = { host: hosts.declare("/"), caller: new Caller("guest", ALL_RIGHTS) };
-  const server = createAmqp091Server(runtime, hosts, { enter: () => visit, leave() {} }, {});
+  const server = createAmqp091Server(runtime, hosts, { enter: () => visit, leave() {}, objectionToLink() {} }, {});
   const authenticator = new Authenticator({ allowGuest: true, allowAnonymous: false });
   const listener = createServer((socket) => server.serve(new SocketTransport(socket), authenticator));
   await once(listener.listen(0, "127.0.0.1"), "listening");
-  const channel = await channelTo(`amqp://127.0.0.1:${listener.address().port}`);
+  const { port } = listener.address();
+  const channel = await channelTo(`amqp://127.0.0.1:${port}`);
   t.teardown(() => Promise.all([channel.model.close().then(() => hosts.close()), once(listener.close(), "close")]));
-  const sibling = await channel.model.createChannel();
   await channel.assertQueue("q");
-  const queue = visit.host.queues.get("q");
+  const hold = () => {
+    let release;
+    const held = new Promise((resolve) => (release = resolve));
+    disk.delay = () => held;
+    return release;
+  };
+  return { disk, hold, port, channel, queue: visit.host.queues.get("q") };
+}
 
-  let release;
-  const held = new Promise((resolve) => (release = resolve));
-  disk.delay = () => held;
+t.test("a confirm waits for the sync, and meanwhile only so much is read", async (t) => {
+  const { disk, hold, channel, queue } = await startOnDisk(t);
+  const sibling = await channel.model.createChannel();
+  const release = hold();
   const confirms = [];
   channel.on("ack", (ack) => confirms.push(ack));
   const send = () => channel.sendToQueue("q", Buffer.alloc(100_000), { persistent: true });
@@ -527,4 +538,58 @@ t.test("a confirm waits for the sync, and meanwhile only so much is read", async
   send();
   await t.rejects(channel.waitForConfirms(), /nacked/);
   disk.failing = false;
+});
+
+t.test("a channel that fails while it waits can be opened again at once", async (t) => {
+  const { hold, port, channel, queue } = await startOnDisk(t);
+  const client = new RawClient(port);
+  await client.open({ tuneOk: { frameMax: 4096 } });
+  await client.call(1, "ChannelOpen");
+  await client.call(1, "BasicConsume", { queue: "q" });
+  const release = hold();
+  client.send(1, "QueueDeclare", { queue: "slow", durable: true });
+  await eventually(() => queue.home.queues.has("slow"));
+  channel.sendToQueue("q", Buffer.alloc(0), { headers: { big: "h".repeat(5000) } });
+  t.match(await client.next(), { name: "ChannelClose", fields: { replyCode: 311 } });
+  client.send(1, "ChannelCloseOk");
+  t.match(await client.call(1, "ChannelOpen").catch(() => {}), { name: "ChannelOpenOk" });
+  release();
+  await client.destroy();
+});
+
+t.test("a frame that waits does not keep the read that it came in", async (t) => {
+  const { hold, port } = await startOnDisk(t);
+  const client = new RawClient(port);
+  await client.open();
+  for (const number of [1, 2]) await client.call(number, "ChannelOpen");
+  const release = hold();
+  client.send(1, "QueueDeclare", { queue: "slow", durable: true });
+  const pair = Buffer.concat([method(1, "BasicQos"), frame(8, 0, Buffer.alloc(60_000))]);
+  setFlagsFromString("--expose-gc");
+  const collect = runInNewContext("gc");
+  const held = () => (collect(), collect(), process.memoryUsage().arrayBuffers);
+  const before = held();
+  for (let n = 0; n < 300; n++) client.socket.write(pair);
+  await client.call(2, "BasicQos");
+  const grown = held() - before;
+  t.ok(grown < 4_000_000, `${grown} bytes of the 18 MB that were read`);
+  release();
+  await client.destroy();
+});
+
+t.test("what still waits on a channel makes nothing in a virtual host that has been deleted", async (t) => {
+  const store = t.testdir();
+  const broker = await startBroker(t, { store, http: { port: 0 } });
+  const url = `${broker.httpUrl}/api/vhosts/v`;
+  await fetch(url, { method: "PUT" });
+  const client = new RawClient(broker.port);
+  await client.open({ virtualHost: "v" });
+  await client.call(1, "ChannelOpen");
+  const declare = (_, n) => method(1, "QueueDeclare", { queue: `q${n}`, durable: true });
+  client.socket.write(Buffer.concat(Array.from({ length: 300 }, declare)));
+  await client.next();
+  t.equal((await fetch(url, { method: "DELETE" })).status, 204);
+  await client.until(() => false);
+  await broker.close();
+  await t.resolves(startBroker(t, { store }));
 });

@@ -28,8 +28,6 @@ export interface ChannelOwner {
   onChannelClosed(channel: Channel): void;
 }
 
-type Frame = [type: number, bytes: Uint8Array, start: number, end: number];
-
 /** Carries out one channel's methods in order. While one of them waits, so do those behind it, and no other channel. */
 export class Channel implements ChannelContext {
   readonly number: number;
@@ -39,7 +37,7 @@ export class Channel implements ChannelContext {
   readonly #deliveries: Deliveries;
   readonly #consumers: Consumers;
   readonly #topology: Topology;
-  readonly #backlog = new Deque<Frame>();
+  readonly #backlog = new Deque<{ readonly type: number; readonly payload: Uint8Array }>();
   #waiting: Promise<void> | undefined = undefined;
   /** It is closing between our channel.close and the client's answer. */
   #state: "open" | "closing" | "closed" = "open";
@@ -60,9 +58,15 @@ export class Channel implements ChannelContext {
     return this.#state === "open";
   }
 
+  /** A channel that has failed waits for nothing, because the client may want its number back. */
+  get #isHeldUp(): boolean {
+    return this.#waiting !== undefined && this.open;
+  }
+
   onFrame(type: number, bytes: Uint8Array, start: number, end: number): void {
-    if (this.#waiting !== undefined) {
-      this.#backlog.push([type, bytes, start, end]);
+    if (this.#isHeldUp) {
+      // A copy, because a view would keep the whole read alive, with what it has for other channels.
+      this.#backlog.push({ type, payload: bytes.slice(start, end) });
       return this.session.socket.addWaiting(end - start + FRAME_COST_BYTES);
     }
     try {
@@ -230,9 +234,14 @@ export class Channel implements ChannelContext {
     this.#waiting = undefined;
     // A commit that fails after the channel has closed leaves its deliveries here.
     if (!this.open) this.#deliveries.requeueAll();
-    for (let frame; this.#waiting === undefined && (frame = this.#backlog.shift());) {
-      this.session.socket.addWaiting(frame[2] - frame[3] - FRAME_COST_BYTES);
-      this.onFrame(...frame);
+    this.#catchUp();
+  }
+
+  #catchUp(): void {
+    for (let frame; !this.#isHeldUp && (frame = this.#backlog.shift());) {
+      const { type, payload } = frame;
+      this.session.socket.addWaiting(-payload.length - FRAME_COST_BYTES);
+      this.onFrame(type, payload, 0, payload.length);
     }
   }
 
@@ -246,5 +255,6 @@ export class Channel implements ChannelContext {
       this.session.socket.frames.method(this.number, "channel.close", reason);
     }
     this.#owner.onChannelError(this, exception, methodId);
+    this.#catchUp();
   }
 }

@@ -17,7 +17,7 @@ export class Unacked {
   readonly #stragglers = new Map<number, Handout>();
   #count = 0;
   #lastTag = 0;
-  /** No lower tag is waiting. A range starts here, so it costs what it settles, however many others wait. */
+  /** No lower tag is waiting. A range starts here, so that it does not pass the same tags again. */
   #floor = 1;
 
   /** Gives the next tag, and keeps the delivery under it if there is one to keep. */
@@ -40,6 +40,7 @@ export class Unacked {
     const named = all ? undefined : this.#remove(tag);
     if (!all && named === undefined) throw new Exception("PRECONDITION_FAILED", `unknown delivery tag ${tag}`);
     const last = all ? this.#lastTag : tag;
+    if (multiple) this.#takeSparse(Math.min(last, this.#lastTag - this.#ring.length), settler, outcome);
     for (; multiple && this.#floor <= last && this.#count > 0; this.#floor++) {
       const handout = this.#remove(this.#floor);
       if (handout !== undefined) settler.settle(handout, outcome, this.#floor);
@@ -52,6 +53,14 @@ export class Unacked {
     this.#stragglers.set(tag, handout);
     this.#count++;
     this.#floor = Math.min(this.#floor, tag);
+  }
+
+  /** The tags that the ring has passed may be billions, with few stragglers among them. */
+  #takeSparse<O>(last: number, settler: Settler<O>, outcome: O): void {
+    if (last - this.#floor <= this.#stragglers.size) return;
+    const tags = [...this.#stragglers.keys()].filter((tag) => tag <= last).sort((one, other) => one - other);
+    for (const tag of tags) settler.settle(this.#remove(tag)!, outcome, tag);
+    this.#floor = last + 1;
   }
 
   #remove(tag: number): Handout | undefined {
