@@ -10,9 +10,12 @@ import { Envelope } from "../../src/nodes/held/envelope.js";
 import { ALL_RIGHTS, Caller } from "../../src/nodes/host/caller.js";
 import { relayed } from "../../src/nodes/host/destinations.js";
 import { attach } from "../../src/nodes/host/links.js";
+import { Publisher } from "../../src/nodes/host/publisher.js";
+import { Link } from "../../src/link/link.js";
 import { Head } from "../../src/nodes/head.js";
 import { post } from "../../src/nodes/posting.js";
 import { Groups } from "../../src/nodes/queue/groups.js";
+import { Transaction } from "../../src/nodes/transactions/transaction.js";
 import { Disk, Rig } from "./rig.js";
 
 const TO_DEAD = { "x-dead-letter-exchange": "", "x-dead-letter-routing-key": "dead" };
@@ -224,4 +227,37 @@ await withClock("a node whose arguments cannot be stored is not made", async (t)
   t.throws(() => rig.declare("q", args));
   t.throws(() => rig.host.declareDistributor(rig.caller, { name: "x", type: "topic", durable: true, arguments: args }));
   t.same([rig.host.queues.has("q"), rig.host.distributors.has("x")], [false, false]);
+});
+
+tap.test("a deleted virtual host takes nothing more that the next start would find", async (t) => {
+  const rig = await Rig.start();
+  const { caller } = rig;
+  const host = rig.hosts.declare("v");
+  const transaction = host.globalTransactions.begin(caller, "g");
+  rig.hosts.delete("v");
+  const node = { name: "n", type: "direct", durable: true, arguments: {} };
+  t.throws(() => host.declareQueue(caller, node), { condition: "amqp:resource-deleted" });
+  t.throws(() => host.declareDistributor(caller, node), { condition: "amqp:resource-deleted" });
+  await t.rejects(host.globalTransactions.prepare(caller, "g", transaction), { code: "transaction-rolled-back" });
+  await rig.quiet();
+  rig.crash();
+  await t.resolves(Rig.start(rig.disk).then((again) => again.hosts.close()));
+});
+
+tap.test("a transaction forgets the deliveries that were aborted", async (t) => {
+  const rig = await Rig.start();
+  const transaction = new Transaction(rig.host.context);
+  const senderState = { kind: "transactional-state", txnId: rig.caller.transactions.add(transaction) };
+  const publisher = new Publisher(rig.host.context, { caller: rig.caller, onLeft() {} });
+  const link = new Link(rig.scheduler, { onJoin() {}, onFlow() {}, onReceiverClosed() {} }, publisher);
+  for (let count = 0; count < 3; count++) {
+    const delivery = { senderState, abandoned: undefined };
+    link.announce(delivery);
+    t.ok(transaction.hasPartialDelivery && transaction.arriving.size === 1);
+    delivery.abandoned = new Error("aborted");
+  }
+  link.closeSender({ error: undefined, destroy: true });
+  t.equal(transaction.arriving.size, 0);
+  transaction.rollback();
+  await rig.hosts.close();
 });

@@ -16,7 +16,7 @@ import {
   keyOf,
   recordOf,
 } from "./definitions.js";
-import { refused } from "./refusals.js";
+import { hostDeleted, refused } from "./refusals.js";
 
 /** Every virtual host has these, as 0-9-1 demands. */
 const BUILT_IN: Readonly<Record<string, DistributorType>> = {
@@ -42,6 +42,7 @@ export class Graph implements Home {
   readonly pastCounts = noCounts();
   /** The nodes that `allOrNothing` would take back. */
   #made: (Queue | Distributor)[] | undefined = undefined;
+  #cleared = false;
   /** What is added now has come from the store. */
   recovering = false;
 
@@ -86,6 +87,7 @@ export class Graph implements Home {
 
   /** There must be none of that name. */
   addQueue(definition: QueueDefinition, creator: Caller | undefined, number = this.context.newQueueNumber()): Queue {
+    this.#demandLife();
     const queue = new Queue(this.context, this, definition, number);
     // First, because it throws if the arguments cannot be encoded.
     if (queue.persistent) this.#keep("queue", { ...definition, number });
@@ -112,6 +114,7 @@ export class Graph implements Home {
 
   /** There must be none of that name. */
   addDistributor(definition: DistributorDefinition): Distributor {
+    this.#demandLife();
     const distributor = new Distributor(definition, this.context.journal.persistent);
     if (distributor.persistent) this.#keep("distributor", definition);
     this.#distributors.set(distributor.name, distributor);
@@ -140,11 +143,17 @@ export class Graph implements Home {
     }
   }
 
-  /** Removes every node, with its messages, and every prepared transaction. */
+  /** Removes every node, with its messages, and every prepared transaction. No more can be made. */
   clear(): void {
+    this.#cleared = true;
     this.globalTransactions.clear();
     for (const queue of this.#queues.values()) this.removeQueue(queue);
     for (const distributor of this.#distributors.values()) this.removeDistributor(distributor);
+  }
+
+  /** A client's requests can outlast its virtual host, and a record without its host would stop the next start. */
+  #demandLife(): void {
+    if (this.#cleared) throw hostDeleted(this.name);
   }
 
   /** Returns the bindings that have to go with it. */

@@ -80,7 +80,7 @@ export class Hosts {
     return host;
   }
 
-  /** With its nodes and messages. Its connections must be gone, or they could make more. */
+  /** With its nodes and messages. */
   delete(name: string): void {
     this.#hosts.get(name)?.clear();
     if (this.#hosts.delete(name)) this.deleteRecord(HOST_RECORD, name);

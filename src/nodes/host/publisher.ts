@@ -39,6 +39,8 @@ export class Publisher implements ReceivingEnd, Feeder {
   #gathering = false;
   /** One object for a transaction's accepted messages, so that neighbours share a disposition. */
   #accepting: { readonly transaction: Transaction; readonly state: TransactionalState } | undefined = undefined;
+  /** A link has one at a time, so whatever comes next ends it, even if it was aborted. */
+  #partial: { readonly transaction: Transaction; readonly delivery: Delivery } | undefined = undefined;
   readonly streams = false;
 
   constructor(context: NodeContext, options: PublisherOptions) {
@@ -70,7 +72,10 @@ export class Publisher implements ReceivingEnd, Feeder {
 
   onPartial(delivery: Delivery): void {
     const txnId = txnIdOf(delivery);
-    if (txnId !== undefined) this.#options.caller.transactions.find(txnId)?.arriving.add(delivery);
+    const transaction = txnId && this.#options.caller.transactions.find(txnId);
+    this.#forgetPartial();
+    transaction?.arriving.add(delivery);
+    this.#partial = transaction && { transaction, delivery };
   }
 
   onDrained(): void {
@@ -93,10 +98,16 @@ export class Publisher implements ReceivingEnd, Feeder {
   #leave(closure: Closure): void {
     if (this.#stopWatching === undefined) return;
     this.#options.caller.links.delete(this);
+    if (this.#partial?.delivery.abandoned !== undefined) this.#forgetPartial();
     this.#stopWatching();
     this.#stopWatching = undefined;
     this.#link.closeReceiver(closure);
     this.#options.onLeft();
+  }
+
+  #forgetPartial(): void {
+    this.#partial?.transaction.arriving.delete(this.#partial.delivery);
+    this.#partial = undefined;
   }
 
   #grant(): void {
@@ -109,7 +120,7 @@ export class Publisher implements ReceivingEnd, Feeder {
     const { caller, destinationFor } = this.#options;
     const txnId = txnIdOf(delivery);
     const transaction = txnId && caller.transactions.find(txnId);
-    transaction?.arriving.delete(delivery);
+    this.#forgetPartial();
     try {
       // Left over from before the link was closed from this side. Taking it could put it ahead of one that was refused.
       if (this.#stopWatching === undefined) {

@@ -25,3 +25,7 @@ export function refused(reason: Reason, description: string, cause?: unknown): A
 export function rejection({ condition = "amqp:internal-error", description, message }: AmqpError): Rejected {
   return { kind: "rejected", error: { condition, description: description ?? message } };
 }
+
+export function hostDeleted(name: string): AmqpError {
+  return refused("resource-deleted", `virtual host ${JSON.stringify(name)} has been deleted`);
+}

@@ -1,7 +1,7 @@
 import type { AmqpError } from "../../errors/amqp-error.js";
 import type { NodeContext } from "../context.js";
 import type { Caller } from "../host/caller.js";
-import { refused } from "../host/refusals.js";
+import { hostDeleted, refused } from "../host/refusals.js";
 import { rolledBack, unknownGlobalId } from "./errors.js";
 import { deletionOf } from "./prepared-record.js";
 import { type Lock, PreparedTransaction } from "./prepared.js";
@@ -26,6 +26,7 @@ export class GlobalTransactions {
   readonly #steps = new Map<string, Promise<unknown>>();
   #preparedCount = 0;
   #preparedBytes = 0;
+  #cleared = false;
 
   constructor(context: NodeContext, host: string) {
     this.#context = context;
@@ -48,6 +49,7 @@ export class GlobalTransactions {
 
   /** Follows `forget`, and resolves once it is synced. Otherwise the transaction has been rolled back, and this rejects. */
   async prepare({ user }: Caller, globalId: string, transaction: Transaction): Promise<void> {
+    if (this.#cleared) transaction.fail(hostDeleted(this.#host));
     const { posts, retirements } = transaction.handOver();
     const locks = [...retirements].flatMap(([{ entry, consumer }, outcome]): Lock[] => {
       return consumer.options.browse === true || entry.owner.deleted ? [] : [{ entry, outcome, consumer }];
@@ -109,6 +111,7 @@ export class GlobalTransactions {
 
   /** For a virtual host that is being deleted. The records go in the same commit as its own. */
   clear(): void {
+    this.#cleared = true;
     for (const [globalId, branch] of this.#branches) {
       const { transaction } = branch;
       if (transaction instanceof Transaction) continue;
