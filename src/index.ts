@@ -17,6 +17,7 @@ export type { Logger } from "./client/runtime.js";
 export type { SendOptions, Sender, Transfer } from "./client/sender.js";
 export type { Session } from "./client/session.js";
 export type { ConnectionStatus, LinkStatus } from "./client/status.js";
+export type { OpenTelemetry } from "./client/tracing/option.js";
 export type {
   GlobalTransaction,
   PreparedTransaction,
@@ -24,6 +25,7 @@ export type {
 } from "./client/transactions/global-transaction.js";
 export type { Transaction } from "./client/transactions/transaction.js";
 export type { WaitOptions } from "./client/waiting.js";
+export type { Tap, Wiretap } from "./client/wiretap.js";
 export { array } from "./codec/array.js";
 export { type Decimal, type DecimalInput, decimal32, decimal64, decimal128 } from "./codec/decimal.js";
 export type { TypeName } from "./codec/format-codes.js";

@@ -6,6 +6,7 @@ import type { Binding, ExchangeOptions, QueueInfo, QueueOptions, Topology } from
 import * as check from "../client/options.js";
 import { randomId } from "../client/random-id.js";
 import { Runtime } from "../client/runtime.js";
+import { loadTracing } from "../client/tracing/option.js";
 import { type WaitOptions, throwIfAborted, waitFor } from "../client/waiting.js";
 import { AmqpError } from "../errors/amqp-error.js";
 import type { Hosts } from "../nodes/host/hosts.js";
@@ -65,6 +66,8 @@ export async function createBroker(options: BrokerOptions = {}): Promise<Broker>
     await hosts.stored();
     throwIfAborted(options.signal);
     broker = new BrokerHandle(runtime, hosts, users, policies, forwards, options);
+    const whereabouts = { containerId: broker.containerId, dialect: "linkwire" } as const;
+    if (options.tracing) runtime.tracing = await loadTracing(options.tracing, () => whereabouts);
     await broker.listen();
     for (const forward of forwards) forward.start();
     return broker;

@@ -1,5 +1,6 @@
 import type { Logger } from "../client/runtime.js";
 import { HANDSHAKE_TIMEOUT_MS } from "../client/wire-options.js";
+import { tapped } from "../client/wiretap.js";
 import { Authenticator } from "../sasl/server.js";
 import { type Listener, isLoopback, listenOn } from "../transport/listener.js";
 import type { Transport } from "../transport/transport.js";
@@ -76,7 +77,7 @@ export class Listeners {
       onError,
     };
     this.#listeners.push(
-      await blaming(path, () => listenOn(where, (transport) => this.#detect(transport, authenticator))),
+      await blaming(path, () => listenOn(where, (transport) => this.#detect(tapped(transport, shared.wiretap, this.#logger), authenticator))),
     );
   }
 

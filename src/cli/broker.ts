@@ -37,7 +37,7 @@ function parsePort(text: string): number {
   throw new InvalidArgumentError("It must be a whole number from 0 to 65535.");
 }
 
-async function run(flags: BrokerFlags, version: string | undefined, { log, signal }: Context): Promise<void> {
+async function run(flags: BrokerFlags, version: string | undefined, { log, signal, wiretap }: Context): Promise<void> {
   const { createBroker } = await import("../broker.js");
   let locate = (error: AmqpError): AmqpError => error;
   let broker;
@@ -55,6 +55,7 @@ async function run(flags: BrokerFlags, version: string | undefined, { log, signa
       http: httpOf(configured, flags),
       properties,
       logger: log,
+      wiretap,
       signal,
     });
   } catch (error) {

@@ -2,6 +2,7 @@
 import { type Command, InvalidArgumentError } from "commander";
 import type { Logger } from "pino";
 import { messageOf } from "../errors/amqp-error.js";
+import type { Wiretap } from "../index.js";
 import { addLogOptions, createLogger, type LogFlags } from "./log.js";
 
 export const EXIT = { success: 0, failure: 1, usage: 2 } as const;
@@ -15,6 +16,8 @@ export interface Context {
   readonly log: Logger;
   /** Aborts when the process is told to stop. */
   readonly signal: AbortSignal;
+  /** With `--trace`, what shows the frames of a connection. */
+  readonly wiretap?: Wiretap | undefined;
 }
 
 /** The command line is wrong, and running it again will not help. */
@@ -23,10 +26,12 @@ export class UsageError extends Error {}
 /** Gives `command` the logging options and its action. `run` succeeds by resolving. */
 export function setAction(command: Command, run: (context: Context) => Promise<void>): void {
   addLogOptions(command).action(async () => {
-    const log = createLogger(command.opts<LogFlags>());
+    const flags = command.opts<LogFlags>();
+    const log = createLogger(flags);
     const signal = watchSignals(log);
     try {
-      await run({ log, signal });
+      const wiretap = flags.trace ? (await import("./frames/trace.js")).traceTo(process.stderr) : undefined;
+      await run({ log, signal, wiretap });
     } catch (error) {
       if (error instanceof UsageError) command.error(`error: ${error.message}`, { exitCode: EXIT.usage });
       log.error(messageOf(error));

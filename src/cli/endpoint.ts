@@ -119,6 +119,7 @@ function connectTo(url: string, target: ParsedUrl, flags: EndpointFlags, context
     // A script would rather fail than hang.
     reconnect: flags.reconnect ? { initial: true } : false,
     logger: withoutFailures(context.log),
+    wiretap: context.wiretap,
     signal: context.signal,
   });
 }
@@ -151,6 +152,7 @@ async function listenAt(target: ParsedUrl, flags: EndpointFlags, context: Contex
     allowedOrigins: flags.allowOrigin,
     allowedHosts: flags.allowHost,
     logger: context.log,
+    wiretap: context.wiretap,
     signal: context.signal,
   });
   if (endpoint.scheme.startsWith("ws")) {

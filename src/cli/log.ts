@@ -6,6 +6,7 @@ import { escapeUnprintable } from "./text.js";
 export interface LogFlags {
   readonly logLevel: string;
   readonly logFormat?: "text" | "json";
+  readonly trace?: boolean;
 }
 
 export function addLogOptions(command: Command): Command {
@@ -14,7 +15,8 @@ export function addLogOptions(command: Command): Command {
   return command
     .optionsGroup("Logging:")
     .addOption(new Option("--log-level <level>", "what to log to standard error").choices(levels).default("info"))
-    .addOption(new Option("--log-format <format>", format).choices(["text", "json"]));
+    .addOption(new Option("--log-format <format>", format).choices(["text", "json"]))
+.option("--trace", "show what is sent and received on standard error, with secrets hidden");
 }
 
 export function createLogger({ logLevel, logFormat = process.stderr.isTTY ? "text" : "json" }: LogFlags): Logger {

@@ -16,6 +16,7 @@ import { Runtime } from "./runtime.js";
 import { SessionSlot } from "./session-slot.js";
 import { type Session, SessionHandle } from "./session.js";
 import type { ConnectionStatus } from "./status.js";
+import { loadTracing } from "./tracing/option.js";
 import { Coordinator } from "./transactions/coordinator.js";
 import {
   type GlobalTransaction,
@@ -99,6 +100,7 @@ export async function connect(url: string | readonly string[], options: ConnectO
 async function open(url: string | readonly string[], options: ConnectOptions): Promise<Connection> {
   const uplink = new Uplink(new Runtime("client", options.logger), url, options);
   const connection = new ConnectionHandle(uplink, options);
+  if (options.tracing) uplink.runtime.tracing = await loadTracing(options.tracing, () => connection);
   await uplink.start(options.signal);
   return connection;
 }

@@ -12,6 +12,7 @@ import { type Server, Servers, isSecure, redirectOf } from "./servers.js";
 import { onAbort, onTimeout, throwIfAborted, unlessAborted } from "./waiting.js";
 import { HANDSHAKE_TIMEOUT_MS, engineOptions, openFields } from "./wire-options.js";
 import { Wire } from "./wire.js";
+import { tapped } from "./wiretap.js";
 
 const MAX_REDIRECTS = 5;
 
@@ -118,9 +119,9 @@ export class Dialer {
 
   /** Without credentials, there is no SASL. */
   async #open(server: Server, credentials: Credentials | undefined, signal: AbortSignal): Promise<Established> {
-    const { tls, sasl } = this.#options;
+    const { tls, sasl, wiretap, logger } = this.#options;
     const hostname = server.hostname ?? this.#options.hostname ?? server.endpoint.host;
-    const transport = await dial(server.endpoint, { tls, signal });
+    const transport = tapped(await dial(server.endpoint, { tls, signal }), wiretap, logger);
     const wire = new Wire(this.#runtime, transport, engineOptions("client", this.containerId, this.#options));
     const stopListening = onAbort(signal, (error) => wire.destroy(error));
     try {

@@ -63,6 +63,15 @@ export type AnyOpening = Opening<LinkHandle & SendingEnd, LinkHandle & Receiving
 
 export const MAX_MESSAGE_BYTES = 128 * 1024 * 1024;
 
+/** A sender of the application's, as opposed to one that the library needs for itself. */
+export function makeSender<B>(runtime: Runtime, terms: LinkTerms, options: SenderOptions): SenderHandle<B> {
+  return runtime.tracing?.sender(runtime, terms, options) ?? new SenderHandle(runtime, terms, options);
+}
+
+export function makeReceiver<B>(runtime: Runtime, terms: LinkTerms, options: ReceiverOptions<B>, maxBytes: number): ReceiverHandle<B> {
+  return runtime.tracing?.receiver(runtime, terms, options, maxBytes) ?? new ReceiverHandle(runtime, terms, options, maxBytes);
+}
+
 /** Makes link handles and closes them in order. What they are joined to is up to the subclass. */
 export abstract class LinkHost extends Handle implements Links {
   readonly #runtime: Runtime;
@@ -84,7 +93,7 @@ export abstract class LinkHost extends Handle implements Links {
   async openSender<B>(address: Address, options: SenderOptions = {}): Promise<Sender<B>> {
     checkSenderOptions(options, "openSender options");
     const terms = termsFor("sender", address, options, Infinity);
-    const handle = new SenderHandle<B>(this.#runtime, terms, options);
+    const handle = makeSender<B>(this.#runtime, terms, options);
     await this.#open({ role: "sender", handle, address, terms, options });
     return handle;
   }
@@ -93,7 +102,7 @@ export abstract class LinkHost extends Handle implements Links {
     checkReceiverOptions(options, "openReceiver options");
     const maxMessageBytes = options.maxMessageBytes ?? this.#maxMessageBytes;
     const terms = termsFor("receiver", address, options, maxMessageBytes);
-    const handle = new ReceiverHandle<B>(this.#runtime, terms, options, maxMessageBytes);
+    const handle = makeReceiver(this.#runtime, terms, options, maxMessageBytes);
     await this.#open({
       role: "receiver",
       handle: handle as ReceiverHandle<unknown>,

@@ -3,6 +3,7 @@ import type { Side } from "../engine/handshake.js";
 import { WriterPool } from "../engine/writer-pool.js";
 import { Scheduler, task } from "../link/scheduler.js";
 import { Payloads } from "./payloads.js";
+import type { Tracing } from "./tracing/tracing.js";
 
 /** The part of a pino logger that Linkwire uses. */
 export interface Logger {
@@ -25,6 +26,8 @@ export class Runtime {
   readonly scheduler: Scheduler;
   readonly frames = new WriterPool();
   readonly payloads: Payloads;
+  /** Makes the application's links, if it wants spans. */
+  tracing: Tracing | undefined = undefined;
   readonly #runSoon = afterMicrotasks(() => this.#run());
   #moreInput = false;
   #postponed = false;

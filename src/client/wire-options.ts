@@ -3,7 +3,9 @@ import { MIN_MAX_FRAME_BYTES } from "../engine/framing.js";
 import type { Side } from "../engine/handshake.js";
 import * as check from "./options.js";
 import type { Logger } from "./runtime.js";
+import { type OpenTelemetry, tracingRule } from "./tracing/option.js";
 import type { WaitOptions } from "./waiting.js";
+import type { Wiretap } from "./wiretap.js";
 
 /** What `connect` and `listen` have in common. `signal` covers only the opening. */
 export interface WireOptions extends WaitOptions {
@@ -24,6 +26,10 @@ export interface WireOptions extends WaitOptions {
   readonly desiredCapabilities?: readonly string[] | undefined;
   /** A pino logger. Without one, Linkwire is silent. */
   readonly logger?: Logger | undefined;
+  /** The application's `@opentelemetry/api`. With it, sending and processing make spans, and messages carry them on. */
+  readonly tracing?: OpenTelemetry | undefined;
+  /** Sees the bytes of each connection. */
+  readonly wiretap?: Wiretap | undefined;
 }
 
 export const HANDSHAKE_TIMEOUT_MS = 10_000;
@@ -42,6 +48,8 @@ export const wireRules: check.Rules<WireOptions> = {
   offeredCapabilities: check.symbols,
   desiredCapabilities: check.symbols,
   logger: check.logger,
+  tracing: tracingRule,
+  wiretap: check.callback,
 };
 
 export function engineOptions(side: Side, containerId: string, options: WireOptions): ConnectionOptions {

@@ -27,7 +27,7 @@ const SECTIONS = [
 ] as const;
 const DESCRIPTORS = new Map(SECTIONS.map(({ name, type }, index) => [`amqp:${name}:${type}`, HEADER + index]));
 
-function sectionName(section: number): string {
+export function sectionName(section: number): string {
   return SECTIONS[section - HEADER]!.name;
 }
 

@@ -6,11 +6,12 @@ import {
   receiverRules,
   senderRules,
 } from "../client/link-options.js";
+import { makeReceiver, makeSender } from "../client/links.js";
 import { Mailbox } from "../client/mailbox.js";
 import * as check from "../client/options.js";
-import { type Receiver, ReceiverHandle } from "../client/receiver.js";
+import type { Receiver } from "../client/receiver.js";
 import type { Runtime } from "../client/runtime.js";
-import { type Sender, SenderHandle } from "../client/sender.js";
+import type { Sender } from "../client/sender.js";
 import { checkedCondition } from "../client/told-errors.js";
 import { type WaitOptions, ignore, onAbort } from "../client/waiting.js";
 import { AmqpError, type ErrorCondition, invalidArgument } from "../errors/amqp-error.js";
@@ -165,11 +166,11 @@ export class IncomingLinks {
     let handle: LinkHandle;
     if (request.role === "sender") {
       const { maxMessageBytes = this.#context.maxMessageBytes } = options;
-      const receiver = (handle = new ReceiverHandle(runtime, terms, options, maxMessageBytes));
+      const receiver = (handle = makeReceiver(runtime, terms, options, maxMessageBytes));
       request.accept(receiver, { ...answer, maxMessageSize: maxMessageBytes });
     } else {
       const guarantee = terms.sndSettleMode === "settled" ? "at-most-once" : options.guarantee;
-      const sender = (handle = new SenderHandle(runtime, terms, { ...options, guarantee }));
+      const sender = (handle = makeSender(runtime, terms, { ...options, guarantee }));
       request.accept(sender, answer);
     }
     handle.answers(role);

@@ -3,8 +3,10 @@ import type { Closable } from "../client/handle.js";
 import { LinkHost, type Links, MAX_MESSAGE_BYTES, type Opening } from "../client/links.js";
 import { randomId } from "../client/random-id.js";
 import { Runtime } from "../client/runtime.js";
+import { loadTracing } from "../client/tracing/option.js";
 import { type WaitOptions, throwIfAborted, waitFor } from "../client/waiting.js";
 import { HANDSHAKE_TIMEOUT_MS } from "../client/wire-options.js";
+import { tapped } from "../client/wiretap.js";
 import { invalidArgument } from "../errors/amqp-error.js";
 import { type AttachRequest, refusal } from "../link/attach.js";
 import { DIRECT_CAPABILITIES, DirectNodes } from "../nodes/direct/direct-nodes.js";
@@ -44,7 +46,9 @@ const SLOW_SUBSCRIBER_MS = 30_000;
 export async function listen(options: ListenOptions = {}): Promise<Peer> {
   checkListenOptions(options, "listen options");
   throwIfAborted(options.signal);
-  const peer = new PeerHandle(new Runtime("server", options.logger), options);
+  const runtime = new Runtime("server", options.logger);
+  const peer = new PeerHandle(runtime, options);
+  if (options.tracing) runtime.tracing = await loadTracing(options.tracing, () => ({ containerId: peer.containerId }));
   await peer.start(options);
   return peer;
 }
@@ -109,7 +113,7 @@ class PeerHandle extends LinkHost implements Peer {
     const { logger } = this.#runtime;
     const onError = (err: unknown): void => logger?.warn({ err }, "a connection was not accepted");
     const where = { host, port, tls, allowedOrigins, allowedHosts, handshakeTimeoutMs, onError };
-    this.#listener = await listenOn(where, (transport) => this.#clients.serve(transport, this.#authenticator));
+    this.#listener = await listenOn(where, (transport) => this.#clients.serve(tapped(transport, options.wiretap, logger), this.#authenticator));
     logger?.info({}, `listening on ${formatUrl(this.#listener.endpoint)}`);
   }
 

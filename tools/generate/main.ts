@@ -4,8 +4,10 @@ import { dirname } from "node:path";
 import { emitAsciiReaders } from "./ascii.js";
 import { modules } from "./composites.js";
 import { emitModule } from "./emit.js";
+import { emitNames } from "./names.js";
 
 writeFileSync("src/codec/ascii.generated.ts", emitAsciiReaders());
+writeFileSync("src/cli/frames/names.generated.ts", emitNames(modules));
 for (const module of modules) {
   mkdirSync(dirname(module.path), { recursive: true });
   writeFileSync(module.path, emitModule(module));

@@ -3,7 +3,9 @@ import type { Destination, SubscriptionAddress } from "../../client/address.js";
 import type { ConnectOptions, ReconnectOptions } from "../../client/connect-options.js";
 import type { Binding, ExchangeOptions, QueueOptions } from "../../client/management/topology.js";
 import type { Logger } from "../../client/runtime.js";
+import type { OpenTelemetry } from "../../client/tracing/option.js";
 import type { WaitOptions } from "../../client/waiting.js";
+import type { Wiretap } from "../../client/wiretap.js";
 import type { ClientTlsOptions, ServerTlsOptions } from "../../transport/tls-options.js";
 
 export const DEFAULT_VIRTUAL_HOST = "/";
@@ -148,7 +150,7 @@ export interface ForwardDefinition
   readonly maxInFlight?: number | undefined;
 }
 
-/** Options of `createBroker`. All but `logger` and `signal`, which covers only the start, can be in a file. */
+/** Options of `createBroker`. A file can hold all but `logger`, `tracing`, `wiretap` and `signal`. */
 export interface BrokerOptions extends ListenerOptions, WaitOptions {
   /** For more than one port. They take what they leave out from the top level, but for `port` and `tls`. */
   readonly listeners?: readonly ListenerOptions[] | undefined;
@@ -176,4 +178,8 @@ export interface BrokerOptions extends ListenerOptions, WaitOptions {
   readonly assumeResume?: boolean | undefined;
   /** A pino logger. Without one, the broker is silent. */
   readonly logger?: Logger | undefined;
+  /** The application's `@opentelemetry/api`, for spans on the broker's own links. Clients' messages need none. */
+  readonly tracing?: OpenTelemetry | undefined;
+  /** Sees the bytes of each connection, of either protocol. */
+  readonly wiretap?: Wiretap | undefined;
 }

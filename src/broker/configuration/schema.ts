@@ -1,6 +1,7 @@
 import * as v from "valibot";
 import { DIALECTS } from "../../client/dialects/dialects.js";
 import * as check from "../../client/options.js";
+import { tracingRule } from "../../client/tracing/option.js";
 import { MIN_MAX_FRAME_BYTES } from "../../engine/framing.js";
 import { type KeyPath, mistake } from "./mistake.js";
 import { type BrokerOptions, DEFAULT_VIRTUAL_HOST, USER_ROLES } from "./options.js";
@@ -142,7 +143,7 @@ const inFile = {
   assumeResume: flag,
 };
 
-const SCHEMAS = { file: section(inFile), call: section({ ...inFile, logger: v.unknown(), signal: v.unknown() }) };
+const SCHEMAS = { file: section(inFile), call: section({ ...inFile, logger: v.unknown(), signal: v.unknown(), tracing: v.unknown(), wiretap: v.unknown() }) };
 
 /** Throws for the first key that will not do. */
 export function checkBrokerOptions(value: unknown, from: keyof typeof SCHEMAS): asserts value is BrokerOptions {
@@ -156,6 +157,8 @@ export function checkBrokerOptions(value: unknown, from: keyof typeof SCHEMAS): 
   const options = value as BrokerOptions;
   if (options.logger !== undefined) check.logger(options.logger, "logger");
   if (options.signal !== undefined) check.signal(options.signal, "signal");
+  if (options.tracing !== undefined) tracingRule(options.tracing, "tracing");
+  if (options.wiretap !== undefined) check.callback(options.wiretap, "wiretap");
   if (options.properties !== undefined) check.fields(options.properties, "properties");
   checkTogether(options);
 }

@@ -40,7 +40,8 @@ async function routeOf(path: KeyPath, given: ForwardDefinition, hosts: Hosts, op
   const tls = given.tls && (await withFilesRead([...path, "tls"], given.tls, TLS_FILE_KEYS));
   for (const key of TLS_FILE_KEYS) if (tls) Reflect.deleteProperty(tls, `${key}File`);
   const logger = options.logger && labelled(options.logger, `${queue} ${direction} ${JSON.stringify(address)}`);
-  const connectOptions: ConnectOptions = { username, password, tls, dialect, containerId, reconnect, logger };
+  const { wiretap } = options;
+  const connectOptions: ConnectOptions = { username, password, tls, dialect, containerId, reconnect, logger, wiretap };
   await blaming([...path, "url"], () => {
     virtualHostOf(url, connectOptions);
     new Dialer(new Runtime("client", undefined), url, connectOptions);

@@ -1,0 +1,59 @@
+import * as check from "../options.js";
+import type { Tracing, Whereabouts } from "./tracing.js";
+
+export type Attributes = Record<string, string | number | boolean | undefined>;
+
+export interface Context {
+  getValue(key: symbol): unknown;
+  setValue(key: symbol, value: unknown): Context;
+}
+
+export interface Span {
+  setAttributes(attributes: Attributes): unknown;
+  setStatus(status: { code: number; message?: string }): unknown;
+  recordException(exception: Error | string): void;
+  end(): void;
+}
+
+export interface Tracer {
+  startSpan(name: string, options?: object, context?: Context): Span;
+}
+
+/**
+ * The part of `@opentelemetry/api` that Linkwire uses. The application passes its own, so Linkwire depends on none.
+ *
+ * @example
+ * import * as opentelemetry from "@opentelemetry/api";
+ * await connect(url, { tracing: opentelemetry });
+ */
+export interface OpenTelemetry {
+  readonly trace: {
+    getTracer(name: string): Tracer;
+    getSpanContext(context: Context): object | undefined;
+    setSpan(context: Context, span: Span): Context;
+    deleteSpan(context: Context): Context;
+  };
+  readonly context: {
+    active(): Context;
+    with<T>(context: Context, work: () => T): T;
+  };
+  readonly propagation: {
+    inject(context: Context, carrier: Record<string, string>): void;
+    extract(context: Context, carrier: Record<string, string>): Context;
+  };
+}
+
+const CALLS = { trace: "getTracer", context: "active", propagation: "inject" };
+
+export const tracingRule = check.rule("the trace, context and propagation of @opentelemetry/api", (api) =>
+  Object.entries(CALLS).every(([part, call]) => {
+    const calls = check.isObject(api) && api[part];
+    return check.isObject(calls) && typeof calls[call] === "function";
+  }),
+);
+
+/** The code is loaded only by those who ask for it. */
+export async function loadTracing(api: OpenTelemetry, whereabouts: () => Whereabouts): Promise<Tracing> {
+  const { Tracing } = await import("./tracing.js");
+  return new Tracing(api, whereabouts);
+}

@@ -1,0 +1,54 @@
+import type { Transport } from "../transport/transport.js";
+import type { Logger } from "./runtime.js";
+
+/** Sees one connection's AMQP bytes, passwords included, inside any TLS or WebSocket. They last only for the call. */
+export interface Tap {
+  sent(bytes: Uint8Array): void;
+  received(bytes: Uint8Array): void;
+  closed(): void;
+}
+
+/** Called for each new connection, with the `host:port` of the other side. */
+export type Wiretap = (remoteAddress: string) => Tap;
+
+/** Without a wiretap this is the transport itself, so that nothing is paid for it. */
+export function tapped(inner: Transport, wiretap: Wiretap | undefined, logger: Logger | undefined): Transport {
+  if (wiretap === undefined) return inner;
+  let tap: Tap | undefined;
+  const guarded = (call: () => void): void => {
+    try {
+      call();
+    } catch (err) {
+      tap = undefined;
+      logger?.warn({ err }, "a wiretap threw, and sees no more of this connection");
+    }
+  };
+  guarded(() => (tap = wiretap(inner.remoteAddress)));
+  return {
+    remoteAddress: inner.remoteAddress,
+    certificate: inner.certificate,
+    get bufferedBytes() {
+      return inner.bufferedBytes;
+    },
+    start: (handler) =>
+      inner.start({
+        onData(bytes) {
+          guarded(() => tap?.received(bytes));
+          handler.onData(bytes);
+        },
+        onWritable: () => handler.onWritable(),
+        onClose(error) {
+          guarded(() => tap?.closed());
+          handler.onClose(error);
+        },
+      }),
+    write(chunks) {
+      for (const chunk of chunks) guarded(() => tap?.sent(chunk));
+      return inner.write(chunks);
+    },
+    pause: () => inner.pause(),
+    resume: () => inner.resume(),
+    end: () => inner.end(),
+    destroy: () => inner.destroy(),
+  };
+}
