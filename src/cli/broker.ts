@@ -15,6 +15,11 @@ interface BrokerFlags {
 
 const DEFAULT_STORE = "./linkwire-data";
 
+const EXAMPLES = `
+Examples:
+  linkwire broker
+  linkwire broker --store memory --port 5673 --trace`;
+
 export function defineBroker(program: Command): void {
   const command = program
     .command("broker")
@@ -29,6 +34,7 @@ export function defineBroker(program: Command): void {
     .option("--config <file>", "a YAML or JSON file of options, which these flags override")
     .option("--store <folder>", `where to keep what is durable, or "memory" (default: ${DEFAULT_STORE})`)
     .option("--allow-anonymous", "let clients in without a login, also beyond loopback");
+  command.addHelpText("after", EXAMPLES);
   setAction(command, (context) => run(command.opts<BrokerFlags>(), program.version(), context));
 }
 

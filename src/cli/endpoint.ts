@@ -48,12 +48,14 @@ function forClients(flags: string, description: string): Option {
   return new Option(flags, description).conflicts("listen");
 }
 
+export function guaranteeOption(): Option {
+  return new Option("--guarantee <guarantee>", "what the link promises").choices(GUARANTEES).default("at-least-once");
+}
+
 export function addEndpointOptions(command: Command): Command {
   command
     .optionsGroup("Connection:")
-    .addOption(
-      new Option("--guarantee <guarantee>", "what the link promises").choices(GUARANTEES).default("at-least-once"),
-    )
+    .addOption(guaranteeOption())
     .addOption(forClients("--reconnect", "keep trying until the other side is there, and whenever it is lost"))
     .optionsGroup("Listening:")
     .option("--listen", "be the listening side at URL; port 0 picks a free port")

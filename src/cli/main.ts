@@ -1,13 +1,8 @@
 #!/usr/bin/env node
 import { createRequire } from "node:module";
 import { Command, CommanderError } from "commander";
-import { defineBroker } from "./broker.js";
 import { EXIT } from "./command.js";
-import { defineConformance } from "./conformance.js";
-import { defineReceive } from "./receive.js";
-import { defineSend } from "./send.js";
 import { withoutSecrets } from "./text.js";
-import { defineTransactions } from "./transactions.js";
 
 const { version } = createRequire(import.meta.url)("#manifest") as { version: string };
 
@@ -25,9 +20,31 @@ Example, with no broker:
   linkwire send amqp://127.0.0.1:5672 jobs hello          # in another`,
   );
 
-for (const define of [defineSend, defineReceive, defineBroker, defineTransactions, defineConformance]) define(program);
+/** In the order of the help. */
+const COMMANDS: Readonly<Record<string, () => Promise<(program: Command) => void>>> = {
+  send: async () => (await import("./send.js")).defineSend,
+  receive: async () => (await import("./receive.js")).defineReceive,
+  request: async () => (await import("./request.js")).defineRequest,
+  broker: async () => (await import("./broker.js")).defineBroker,
+  queues: async () => (await import("./manage/queues.js")).defineQueues,
+  exchanges: async () => (await import("./manage/exchanges.js")).defineExchanges,
+  bindings: async () => (await import("./manage/bindings.js")).defineBindings,
+  users: async () => (await import("./manage/users.js")).defineUsers,
+  definitions: async () => (await import("./manage/definitions.js")).defineDefinitions,
+  transactions: async () => (await import("./transactions.js")).defineTransactions,
+  bench: async () => (await import("./bench.js")).defineBench,
+  decode: async () => (await import("./decode.js")).defineDecode,
+  conformance: async () => (await import("./conformance.js")).defineConformance,
+};
 
-void program.parseAsync().catch((error: unknown) => {
+async function main(name = ""): Promise<void> {
+  // A command starts sooner without the others' code. The help and a misspelt name need them all.
+  const wanted = Object.hasOwn(COMMANDS, name) ? [COMMANDS[name]!] : Object.values(COMMANDS);
+  for (const define of await Promise.all(wanted.map((load) => load()))) define(program);
+  await program.parseAsync();
+}
+
+void main(process.argv[2]).catch((error: unknown) => {
   if (!(error instanceof CommanderError)) throw error;
   process.exitCode = error.exitCode === 0 ? EXIT.success : EXIT.usage;
 });

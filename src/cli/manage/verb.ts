@@ -1,0 +1,103 @@
+// What the commands that manage a broker share.
+import { type Command, InvalidArgumentError, Option } from "commander";
+import { type Context, positiveInteger, setAction } from "../command.js";
+import { readFile } from "../endpoint.js";
+import { isClosedPipe, Output } from "../output.js";
+import { formatTable } from "../table.js";
+import { escapeUnprintable } from "../text.js";
+import { Api, type ApiFlags, type Row } from "./api.js";
+
+export interface Call<Flags> extends Context {
+  readonly api: Api;
+  readonly args: readonly [string, string];
+  readonly flags: Flags & { readonly vhost?: string; readonly json?: boolean };
+  /** The one that `--vhost` names, or the default one. */
+  readonly vhost: string;
+}
+
+/** A table's headings, each with the field under it. */
+export type Columns = Readonly<Record<string, string>>;
+
+const ENVIRONMENT = `
+Environment:
+  LINKWIRE_PASSWORD  the password of the URL's user`;
+
+export class Verbs {
+  readonly #group: Command;
+  readonly #examples: string[] = [];
+
+  constructor(program: Command, name: string, summary: string) {
+    this.#group = program
+      .command(name)
+      .description(summary)
+      .addHelpText("after", () => `\nExamples:\n${this.#examples.join("\n")}`);
+  }
+
+  /** `usage` is the verb and its arguments. A group with no verb lists. */
+  add<Flags = object>(
+    usage: string,
+    description: string,
+    example: string,
+    options: readonly Option[],
+    run: (call: Call<Flags>) => Promise<unknown>,
+  ): void {
+    const line = `  linkwire ${this.#group.name()} ${example}`;
+    const command = this.#group.command(usage, { isDefault: usage === "list" }).description(description);
+    const url = new Option("--url <url>", "the management API, with USER@ if it needs a login");
+    for (const option of options) command.addOption(option);
+    command
+      .optionsGroup("Connection:")
+      .addOption(url.env("LINKWIRE_HTTP_URL").default("http://127.0.0.1:15672"))
+      .option("--ca <file>", "the authorities to trust, for https://", readFile)
+      .option("--timeout-ms <n>", "how long the broker may be silent", positiveInteger(), 60_000)
+      .addHelpText("after", `${ENVIRONMENT}\n\nExample:\n${line}`);
+    this.#examples.push(line);
+    setAction(command, async (context) => {
+      const flags = command.opts<ApiFlags & Call<Flags>["flags"]>();
+      const args = command.processedArgs as [string, string];
+      await run({ ...context, api: new Api(flags, context), args, flags, vhost: flags.vhost ?? "/" });
+    });
+  }
+
+  /** The verb that shows a collection, of one virtual host or of all. */
+  list(columns: Columns): void {
+    const name = this.#group.name();
+    this.add("list", `show the ${name}`, "list --vhost shop", [inVhost("all"), asJson()], async ({ api, flags }) => {
+      const scope = flags.vhost === undefined ? "" : `/${encodeURIComponent(flags.vhost)}`;
+      await show(await api.json("GET", `/api/${name}${scope}`), columns, flags);
+    });
+  }
+}
+
+export function inVhost(otherwise = "/"): Option {
+  return new Option("--vhost <name>", `the virtual host (default: ${otherwise})`);
+}
+
+export function asJson(): Option {
+  return new Option("--json", "an object on each line, with every field, in place of a table");
+}
+
+export function withArguments(): Option {
+  const description = "an argument; the value is JSON if it can be, else text (repeatable)";
+  return new Option("--argument <key=value>", description).argParser((text, earlier: Row | undefined) => {
+    const [, key, value] = /^([^=]+)=(.*)$/s.exec(text) ?? [];
+    if (key === undefined) throw new InvalidArgumentError("It must be KEY=VALUE.");
+    try {
+      return { ...earlier, [key]: JSON.parse(value!) as unknown };
+    } catch {
+      return { ...earlier, [key]: value };
+    }
+  });
+}
+
+export function show(rows: readonly Row[], columns: Columns, { json }: { readonly json?: boolean }): Promise<void> {
+  if (json) return print(rows.map((row) => JSON.stringify(row)));
+  const cells = rows.map((row) => Object.values(columns).map((field) => row[field]));
+  return print(formatTable(Object.keys(columns), cells));
+}
+
+export async function print(lines: readonly string[]): Promise<void> {
+  await new Output().writeLines(lines.map(escapeUnprintable)).catch((error: unknown) => {
+    if (!isClosedPipe(error)) throw error;
+  });
+}
