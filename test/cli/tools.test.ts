@@ -10,7 +10,7 @@ import { startBroker } from "../broker/start.js";
 import { connectTo } from "../support/scenario.js";
 import { run, startPeer } from "./command.js";
 
-const users = [{ name: "ann", password: "hunter2", permissions: { "/": ALL } }];
+const users = [{ name: "ann", password: "hunter2", permissions: [{ virtualHost: "/", ...ALL }] }];
 
 async function decoded(text) {
   const lines = [];
