@@ -1,3 +1,4 @@
+import type { Wiretap } from "../src/client/wiretap.js";
 import { AmqpError, invalidArgument, messageOf } from "../src/errors/amqp-error.js";
 import type { ClientTlsOptions, ServerTlsOptions } from "../src/transport/tls-options.js";
 import { formatUrl, parseUrl } from "../src/transport/url.js";
@@ -32,6 +33,8 @@ export interface RunOptions extends Selection {
   /** How long to wait for each answer. */
   readonly timeoutMs?: number | undefined;
   readonly concurrency?: number | undefined;
+  /** Sees the bytes of each connection. */
+  readonly wiretap?: Wiretap | undefined;
   /** Ends the run once the cases that have started have tidied up. */
   readonly signal?: AbortSignal | undefined;
   readonly onListening?: ((url: string) => void) | undefined;
@@ -54,6 +57,7 @@ const OPTION_NAMES: readonly (keyof RunOptions)[] = [
   "signal",
   "onListening",
   "onResult",
+  "wiretap",
 ];
 
 export function casesFor({ cases = CASES, command, ...selection }: RunOptions): Case[] {
@@ -73,7 +77,8 @@ export async function runConformance(url: string, options: RunOptions = {}): Pro
   const side = command ? "client" : "server";
   const cases = casesFor(options);
   const addresses = [...new Set(options.addresses?.length ? options.addresses : [DEFAULTS.address])];
-  const where = { endpoint, login: { username, password: options.password ?? password }, tls, timeoutMs };
+  const { wiretap } = options;
+  const where = { endpoint, login: { username, password: options.password ?? password }, tls, timeoutMs, wiretap };
 
   const target = await (
     command ? reachClient({ ...where, command }, onListening) : reachServer(where, addresses)

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { listenOn } from "#listener";
+import { type Wiretap, tapped } from "../../src/client/wiretap.js";
 import { messageOf } from "../../src/errors/amqp-error.js";
 import type { ServerTlsOptions } from "../../src/transport/tls-options.js";
 import type { Transport } from "../../src/transport/transport.js";
@@ -32,6 +33,7 @@ export interface Client {
   readonly login: Login;
   readonly tls: ServerTlsOptions | undefined;
   readonly timeoutMs: number;
+  readonly wiretap?: Wiretap | undefined;
 }
 
 export class ClientScene extends Scene {
@@ -198,7 +200,7 @@ export class ClientScene extends Scene {
     const callers: Transport[] = [];
     const listener = await listenOn(options, (transport) => {
       callers.push(transport);
-      this.#callers.give(transport);
+      this.#callers.give(tapped(transport, this.client.wiretap));
     }).catch((error: unknown) => Promise.reject(new Unusable(messageOf(error))));
     this.#stopListening = () => {
       for (const caller of callers) caller.destroy();

@@ -1,4 +1,5 @@
 import { dial } from "#dial";
+import { type Wiretap, tapped } from "../../src/client/wiretap.js";
 import { messageOf } from "../../src/errors/amqp-error.js";
 import type { ClientTlsOptions } from "../../src/transport/tls-options.js";
 import type { Endpoint } from "../../src/transport/url.js";
@@ -35,6 +36,7 @@ export interface Server {
   readonly login: Login;
   readonly tls: ClientTlsOptions | undefined;
   readonly timeoutMs: number;
+  readonly wiretap?: Wiretap | undefined;
   /** For links that move no messages. */
   readonly address: string;
   /** Whether connections start with SASL. */
@@ -76,7 +78,7 @@ export class ServerScene extends Scene {
       const late = error instanceof Error && error.name === "TimeoutError";
       throw new Failure("a connection", late ? `none in ${this.timeoutMs} ms` : messageOf(error));
     });
-    const connection = this.adopt(transport, setup);
+    const connection = this.adopt(tapped(transport, this.server.wiretap), setup);
     // The path of an amqp:// URL names a virtual host, as the target spells it.
     connection.hostname =
       endpoint.scheme.startsWith("amqp") && endpoint.path !== "" ? endpoint.path.slice(1) : endpoint.host;

@@ -77,7 +77,9 @@ export class Listeners {
       onError,
     };
     this.#listeners.push(
-      await blaming(path, () => listenOn(where, (transport) => this.#detect(tapped(transport, shared.wiretap, this.#logger), authenticator))),
+      await blaming(path, () =>
+        listenOn(where, (transport) => this.#detect(tapped(transport, shared.wiretap, this.#logger), authenticator)),
+      ),
     );
   }
 

@@ -99,7 +99,7 @@ async function conformance(
   url: string | undefined,
   words: string[],
   flags: Flags,
-  { log, signal }: Context,
+  { log, signal, wiretap }: Context,
 ): Promise<void> {
   // The other commands should not pay for loading the cases.
   const { casesFor, runConformance } = await import("../../conformance/run.js");
@@ -128,6 +128,7 @@ async function conformance(
     timeoutMs: flags.timeoutMs,
     concurrency: flags.concurrency,
     signal,
+    wiretap,
     onListening: (at) => log.info(`listening on ${at}`),
     onResult: (result, done, total) => showProgress(result, done, total, log),
   };

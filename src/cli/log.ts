@@ -16,7 +16,7 @@ export function addLogOptions(command: Command): Command {
     .optionsGroup("Logging:")
     .addOption(new Option("--log-level <level>", "what to log to standard error").choices(levels).default("info"))
     .addOption(new Option("--log-format <format>", format).choices(["text", "json"]))
-.option("--trace", "show what is sent and received on standard error, with secrets hidden");
+    .option("--trace", "show what is sent and received on standard error, with secrets hidden");
 }
 
 export function createLogger({ logLevel, logFormat = process.stderr.isTTY ? "text" : "json" }: LogFlags): Logger {

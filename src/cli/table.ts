@@ -7,7 +7,10 @@ const MAX_PADDED = 60;
 export function formatTable(headings: readonly string[], rows: readonly (readonly unknown[])[]): string[] {
   const lines = [headings, ...rows.map((row) => row.map(cellText))];
   const columns = headings.map((_, column) => ({
-    width: Math.min(MAX_PADDED, lines.reduce((widest, cells) => Math.max(widest, cells[column]!.length), 0)),
+    width: Math.min(
+      MAX_PADDED,
+      lines.reduce((widest, cells) => Math.max(widest, cells[column]!.length), 0),
+    ),
     isNumeric: rows.some((row) => typeof row[column] === "number"),
   }));
   return lines.map((cells) =>

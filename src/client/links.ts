@@ -68,8 +68,16 @@ export function makeSender<B>(runtime: Runtime, terms: LinkTerms, options: Sende
   return runtime.tracing?.sender(runtime, terms, options) ?? new SenderHandle(runtime, terms, options);
 }
 
-export function makeReceiver<B>(runtime: Runtime, terms: LinkTerms, options: ReceiverOptions<B>, maxBytes: number): ReceiverHandle<B> {
-  return runtime.tracing?.receiver(runtime, terms, options, maxBytes) ?? new ReceiverHandle(runtime, terms, options, maxBytes);
+export function makeReceiver<B>(
+  runtime: Runtime,
+  terms: LinkTerms,
+  options: ReceiverOptions<B>,
+  maxBytes: number,
+): ReceiverHandle<B> {
+  return (
+    runtime.tracing?.receiver(runtime, terms, options, maxBytes) ??
+    new ReceiverHandle(runtime, terms, options, maxBytes)
+  );
 }
 
 /** Makes link handles and closes them in order. What they are joined to is up to the subclass. */

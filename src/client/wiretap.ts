@@ -12,7 +12,7 @@ export interface Tap {
 export type Wiretap = (remoteAddress: string) => Tap;
 
 /** Without a wiretap this is the transport itself, so that nothing is paid for it. */
-export function tapped(inner: Transport, wiretap: Wiretap | undefined, logger: Logger | undefined): Transport {
+export function tapped(inner: Transport, wiretap: Wiretap | undefined, logger?: Logger): Transport {
   if (wiretap === undefined) return inner;
   let tap: Tap | undefined;
   const guarded = (call: () => void): void => {

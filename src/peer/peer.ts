@@ -113,7 +113,9 @@ class PeerHandle extends LinkHost implements Peer {
     const { logger } = this.#runtime;
     const onError = (err: unknown): void => logger?.warn({ err }, "a connection was not accepted");
     const where = { host, port, tls, allowedOrigins, allowedHosts, handshakeTimeoutMs, onError };
-    this.#listener = await listenOn(where, (transport) => this.#clients.serve(tapped(transport, options.wiretap, logger), this.#authenticator));
+    this.#listener = await listenOn(where, (transport) =>
+      this.#clients.serve(tapped(transport, options.wiretap, logger), this.#authenticator),
+    );
     logger?.info({}, `listening on ${formatUrl(this.#listener.endpoint)}`);
   }
 

@@ -47,7 +47,10 @@ t.test("a trace shows both protocols, and neither secrets nor control characters
   t.notMatch(text, /hunter2|68756e74657232|(?!\n)\p{Cc}| ! /u);
 });
 
-const BYTES = Buffer.from("414d5150000100000000001402000000005310c00701a10461622063" + "0000000c0200000000531845", "hex");
+const BYTES = Buffer.from(
+  "414d5150000100000000001402000000005310c00701a10461622063" + "0000000c0200000000531845",
+  "hex",
+);
 const FRAMES = ["protocol-header AMQP 1.0 without SASL", '[0] open container-id="ab c"', "[0] close"];
 
 t.test("decode reads the forms that tools write", async (t) => {
@@ -72,19 +75,33 @@ t.test("decode reads the forms that tools write", async (t) => {
 
 t.test("frames may be cut anywhere, and no damage makes the printer throw", async (t) => {
   const printer = new FramePrinter();
-  t.same([...BYTES].flatMap((byte) => printer.read(Uint8Array.of(byte))), FRAMES);
+  t.same(
+    [...BYTES].flatMap((byte) => printer.read(Uint8Array.of(byte))),
+    FRAMES,
+  );
   t.doesNotThrow(() => {
     for (const at of BYTES.keys()) for (const byte of [0, 1, 0x53, 0xff]) new FramePrinter().read(BYTES.with(at, byte));
   });
 });
 
 t.test("a table's cells stay on their line", async (t) => {
-  t.same(formatTable(["A", "N"], [["x\n\x1b", 5], ["", 10]]), ["A             N", '"x\\n\\u001b"   5', '""           10']);
+  t.same(
+    formatTable(
+      ["A", "N"],
+      [
+        ["x\n\x1b", 5],
+        ["", 10],
+      ],
+    ),
+    ["A             N", '"x\\n\\u001b"   5', '""           10'],
+  );
 });
 
 t.test("request writes replies, and names the line that failed", async (t) => {
   const peer = await startPeer(t);
-  await peer.respond("up", ({ body }) => (body === "bad" ? Promise.reject(new Error("no")) : { body: body.toUpperCase() }));
+  await peer.respond("up", ({ body }) =>
+    body === "bad" ? Promise.reject(new Error("no")) : { body: body.toUpperCase() },
+  );
   t.match(await run(t, ["request", peer.url, "up", "--trace"], { input: "a\r\nbad\nc\n" }), {
     code: 1,
     stdout: /^A\n$/,

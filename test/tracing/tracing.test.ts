@@ -49,7 +49,13 @@ t.test("one trace goes from a 0-9-1 publisher to a 1.0 consumer, and on to a 0-9
     channel.sendToQueue("orders", Buffer.from("order"));
     checkout.end();
   });
-  const names = [/^checkout$/, /publish/, /^process orders$/, /^send invoices$/, /^(invoices process|process invoices)$/];
+  const names = [
+    /^checkout$/,
+    /publish/,
+    /^process orders$/,
+    /^send invoices$/,
+    /^(invoices process|process invoices)$/,
+  ];
   const spans = await Promise.all(names.map(span));
   descend(t, ...spans);
   const [, published, processed, sent] = spans;

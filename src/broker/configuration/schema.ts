@@ -143,7 +143,10 @@ const inFile = {
   assumeResume: flag,
 };
 
-const SCHEMAS = { file: section(inFile), call: section({ ...inFile, logger: v.unknown(), signal: v.unknown(), tracing: v.unknown(), wiretap: v.unknown() }) };
+const SCHEMAS = {
+  file: section(inFile),
+  call: section({ ...inFile, logger: v.unknown(), signal: v.unknown(), tracing: v.unknown(), wiretap: v.unknown() }),
+};
 
 /** Throws for the first key that will not do. */
 export function checkBrokerOptions(value: unknown, from: keyof typeof SCHEMAS): asserts value is BrokerOptions {

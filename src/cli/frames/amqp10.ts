@@ -100,7 +100,8 @@ export class Amqp10Frames implements Framing {
       }
     } catch (error) {
       const rest = counted(totalBytes - start, "byte");
-      if (bytes.length === totalBytes) return [...lines, `${rest} that cannot be read as sections: ${messageOf(error)}`];
+      if (bytes.length === totalBytes)
+        return [...lines, `${rest} that cannot be read as sections: ${messageOf(error)}`];
     }
     return start < totalBytes ? [...lines, `… and ${counted(totalBytes - start, "byte")}`] : lines;
   }

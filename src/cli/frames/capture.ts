@@ -25,7 +25,7 @@ const REMARK = /^(?:#|\/\/|={10}|Follow: |Filter: |Node [01]: )/;
 export async function* readCapture(input: AsyncIterable<Buffer>): AsyncGenerator<Captured> {
   const chunks = input[Symbol.asyncIterator]();
   let start = Buffer.alloc(0);
-  for (let next; start.length < PEEK_BYTES && (next = await chunks.next()).done !== true; ) {
+  for (let next; start.length < PEEK_BYTES && (next = await chunks.next()).done !== true;) {
     start = Buffer.concat([start, next.value]);
   }
   async function* all(): AsyncGenerator<Buffer> {
@@ -42,7 +42,8 @@ export async function* readCapture(input: AsyncIterable<Buffer>): AsyncGenerator
     return;
   }
   const text = new HexText();
-  for await (const line of createInterface({ input: Readable.from(all()), crlfDelay: Infinity })) yield* text.read(line);
+  for await (const line of createInterface({ input: Readable.from(all()), crlfDelay: Infinity }))
+    yield* text.read(line);
   text.end();
 }
 
@@ -84,7 +85,8 @@ class HexText {
   }
 
   #plainLine(line: string): Buffer {
-    if (/^0{7}\s+[\da-f]{4}\s/i.test(line)) throw this.#mistake("has words, whose bytes may be swapped. Use hexdump -C");
+    if (/^0{7}\s+[\da-f]{4}\s/i.test(line))
+      throw this.#mistake("has words, whose bytes may be swapped. Use hexdump -C");
     const digits = this.#half + line.replace(/\b0x|\\x|[\s,:-]/gi, "");
     if (/[^\da-f]/i.test(digits)) throw this.#mistake("is not hex, and the input does not start like raw AMQP either");
     this.#half = digits.length % 2 === 1 ? digits.slice(-1) : "";

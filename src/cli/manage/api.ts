@@ -82,8 +82,8 @@ export class Api {
     this.#trace(RECEIVED, `${status} (${Buffer.byteLength(text)} bytes)`);
     if (response.statusCode! < 300) return text;
     const needsLogin = response.statusCode === 401 && this.#auth === undefined;
-    const hint = needsLogin ? ". Put a user in --url, and the password in LINKWIRE_PASSWORD." : "";
-    throw new Error(`The broker refused (${status})${reasonIn(text)}${hint}`);
+    if (needsLogin) throw new Error("The broker needs a login: put USER@ in --url, and set LINKWIRE_PASSWORD.");
+    throw new Error(`The broker refused (${status})${reasonIn(text)}`);
   }
 
   /** Bodies are left out, since they may hold passwords and their hashes. */

@@ -37,7 +37,8 @@ export function defineBindings(program: Command): void {
     "bind a queue to an exchange",
     "add events jobs --key 'order.*'",
     options(),
-    (call) => call.api.text("POST", between(call), { routing_key: call.flags.key ?? "", arguments: call.flags.argument ?? {} }),
+    (call) =>
+      call.api.text("POST", between(call), { routing_key: call.flags.key ?? "", arguments: call.flags.argument ?? {} }),
   );
   verbs.add<BindingFlags>(
     "delete <exchange> <destination>",

@@ -20,7 +20,9 @@ function indented(json: string): string[] {
     token.startsWith('"') ? `"s${token.slice(1)}` : `"n${token}"`,
   );
   return JSON.stringify(JSON.parse(quoted), undefined, 2)
-    .replace(/"([sn])([^"\\]*(?:\\.[^"\\]*)*)"/g, (_, kind: string, text: string) => (kind === "s" ? `"${text}"` : text))
+    .replace(/"([sn])([^"\\]*(?:\\.[^"\\]*)*)"/g, (_, kind: string, text: string) =>
+      kind === "s" ? `"${text}"` : text,
+    )
     .split("\n");
 }
 

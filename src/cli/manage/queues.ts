@@ -24,16 +24,28 @@ export function defineQueues(program: Command): void {
       withArguments(),
     ],
     ({ api, vhost, args: [name], flags: { transient, autoDelete = false, argument = {} } }) =>
-      api.text("PUT", path`queues/${vhost}/${name}`, { durable: !transient, auto_delete: autoDelete, arguments: argument }),
+      api.text("PUT", path`queues/${vhost}/${name}`, {
+        durable: !transient,
+        auto_delete: autoDelete,
+        arguments: argument,
+      }),
   );
-  verbs.add("purge <name>", "drop the messages that wait in a queue", "purge jobs", [inVhost()], ({ api, vhost, args: [name] }) =>
-    api.text("DELETE", path`queues/${vhost}/${name}/contents`),
+  verbs.add(
+    "purge <name>",
+    "drop the messages that wait in a queue",
+    "purge jobs",
+    [inVhost()],
+    ({ api, vhost, args: [name] }) => api.text("DELETE", path`queues/${vhost}/${name}/contents`),
   );
   verbs.add<{ ifEmpty?: true; ifUnused?: true }>(
     "delete <name>",
     "delete a queue with its messages",
     "delete jobs --if-empty",
-    [inVhost(), new Option("--if-empty", "fail if it has messages"), new Option("--if-unused", "fail if it has consumers")],
+    [
+      inVhost(),
+      new Option("--if-empty", "fail if it has messages"),
+      new Option("--if-unused", "fail if it has consumers"),
+    ],
     ({ api, vhost, args: [name], flags: { ifEmpty = false, ifUnused = false } }) =>
       api.text("DELETE", `${path`queues/${vhost}/${name}`}?if-empty=${ifEmpty}&if-unused=${ifUnused}`),
   );

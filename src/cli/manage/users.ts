@@ -29,17 +29,29 @@ export function defineUsers(program: Command): void {
       await api.text("PUT", path`users/${name}`, { password: await newPassword(signal), tags });
     },
   );
-  verbs.add("password <name>", `set a password, ${SOURCES}`, "password shop", [], async ({ api, args: [name], signal }) => {
-    const { tags } = await api.json<Row>("GET", path`users/${name}`);
-    await api.text("PUT", path`users/${name}`, { password: await newPassword(signal), tags });
-  });
+  verbs.add(
+    "password <name>",
+    `set a password, ${SOURCES}`,
+    "password shop",
+    [],
+    async ({ api, args: [name], signal }) => {
+      const { tags } = await api.json<Row>("GET", path`users/${name}`);
+      await api.text("PUT", path`users/${name}`, { password: await newPassword(signal), tags });
+    },
+  );
   verbs.add("delete <name>", "delete a user, whose connections close", "delete shop", [], ({ api, args: [name] }) =>
     api.text("DELETE", path`users/${name}`),
   );
-  verbs.add("permissions [name]", "show what users may do", "permissions shop", [asJson()], async ({ api, args: [name], flags }) => {
-    const rows = await api.json("GET", name === undefined ? path`permissions` : path`users/${name}/permissions`);
-    await show(rows, { USER: "user", VHOST: "vhost", CONFIGURE: "configure", WRITE: "write", READ: "read" }, flags);
-  });
+  verbs.add(
+    "permissions [name]",
+    "show what users may do",
+    "permissions shop",
+    [asJson()],
+    async ({ api, args: [name], flags }) => {
+      const rows = await api.json("GET", name === undefined ? path`permissions` : path`users/${name}/permissions`);
+      await show(rows, { USER: "user", VHOST: "vhost", CONFIGURE: "configure", WRITE: "write", READ: "read" }, flags);
+    },
+  );
   verbs.add<Partial<Record<(typeof RIGHTS)[number], string>>>(
     "grant <name>",
     "replace a user's permissions in a virtual host",
@@ -50,8 +62,12 @@ export function defineUsers(program: Command): void {
       await api.text("PUT", path`permissions/${vhost}/${name}`, { configure, write, read });
     },
   );
-  verbs.add("revoke <name>", "close a virtual host to a user", "revoke shop", [inVhost()], ({ api, vhost, args: [name] }) =>
-    api.text("DELETE", path`permissions/${vhost}/${name}`),
+  verbs.add(
+    "revoke <name>",
+    "close a virtual host to a user",
+    "revoke shop",
+    [inVhost()],
+    ({ api, vhost, args: [name] }) => api.text("DELETE", path`permissions/${vhost}/${name}`),
   );
 }
 
