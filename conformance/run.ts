@@ -1,4 +1,4 @@
-import type { Wiretap } from "../src/client/wiretap.js";
+import type { Wiretap } from "../src/transport/wiretap.js";
 import { AmqpError, invalidArgument, messageOf } from "../src/errors/amqp-error.js";
 import type { ClientTlsOptions, ServerTlsOptions } from "../src/transport/tls-options.js";
 import { formatUrl, parseUrl } from "../src/transport/url.js";

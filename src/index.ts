@@ -25,7 +25,7 @@ export type {
 } from "./client/transactions/global-transaction.js";
 export type { Transaction } from "./client/transactions/transaction.js";
 export type { WaitOptions } from "./client/waiting.js";
-export type { Tap, Wiretap } from "./client/wiretap.js";
+export type { Tap, Wiretap } from "./transport/wiretap.js";
 export { array } from "./codec/array.js";
 export { type Decimal, type DecimalInput, decimal32, decimal64, decimal128 } from "./codec/decimal.js";
 export type { TypeName } from "./codec/format-codes.js";

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { listenOn } from "#listener";
-import { type Wiretap, tapped } from "../../src/client/wiretap.js";
+import { type Wiretap, tapped } from "../../src/transport/wiretap.js";
 import { messageOf } from "../../src/errors/amqp-error.js";
 import type { ServerTlsOptions } from "../../src/transport/tls-options.js";
 import type { Transport } from "../../src/transport/transport.js";

@@ -1,5 +1,5 @@
 import { dial } from "#dial";
-import { type Wiretap, tapped } from "../../src/client/wiretap.js";
+import { type Wiretap, tapped } from "../../src/transport/wiretap.js";
 import { messageOf } from "../../src/errors/amqp-error.js";
 import type { ClientTlsOptions } from "../../src/transport/tls-options.js";
 import type { Endpoint } from "../../src/transport/url.js";

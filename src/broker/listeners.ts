@@ -1,6 +1,6 @@
 import type { Logger } from "../client/runtime.js";
 import { HANDSHAKE_TIMEOUT_MS } from "../client/wire-options.js";
-import { tapped } from "../client/wiretap.js";
+import { tapped } from "../transport/wiretap.js";
 import { Authenticator } from "../sasl/server.js";
 import { type Listener, isLoopback, listenOn } from "../transport/listener.js";
 import type { Transport } from "../transport/transport.js";

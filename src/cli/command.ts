@@ -1,4 +1,5 @@
 // What every command shares: its log, its signals, and how its end becomes an exit code.
+import { readFileSync } from "node:fs";
 import { type Command, InvalidArgumentError } from "commander";
 import type { Logger } from "pino";
 import { messageOf } from "../errors/amqp-error.js";
@@ -68,6 +69,14 @@ export function unlessAborted<T>(work: Promise<T>, signal: AbortSignal, graceMs 
       signal.removeEventListener("abort", giveUp);
     });
   });
+}
+
+export function readFile(path: string): Buffer {
+  try {
+    return readFileSync(path);
+  } catch (error) {
+    throw new InvalidArgumentError(messageOf(error));
+  }
 }
 
 /** Makes a parser for an option's value. The default bound is the longest time that a timer can wait. */

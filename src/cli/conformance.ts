@@ -4,8 +4,8 @@ import { type Command, Option } from "commander";
 import type { Report, Result, RunOptions } from "../../conformance/index.js";
 import { AmqpError, messageOf } from "../errors/amqp-error.js";
 import { parseUrl } from "../transport/url.js";
-import { type Context, EXIT, positiveInteger, setAction, UsageError } from "./command.js";
-import { collect, passwordOf, readFile, tlsFiles, type TlsFlags } from "./endpoint.js";
+import { type Context, EXIT, positiveInteger, readFile, setAction, UsageError } from "./command.js";
+import { collect, passwordOf, tlsFiles, type TlsFlags } from "./endpoint.js";
 import { isClosedPipe, Output } from "./output.js";
 
 const FORMAT_NAMES = ["text", "json", "junit", "tap", "html"] as const;

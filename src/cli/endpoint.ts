@@ -1,12 +1,10 @@
 // How a command reaches the other side: by connecting to its URL, or by listening there.
-import { readFileSync } from "node:fs";
-import { type Command, InvalidArgumentError, Option } from "commander";
+import { type Command, Option } from "commander";
 import { isConnectionString, parseConnectionString } from "../client/azure/connection-string.js";
-import { messageOf } from "../errors/amqp-error.js";
 import { AmqpError, type Connection, connect, type Guarantee, listen, type Logger, type Peer } from "../index.js";
 import { isLoopback } from "../transport/origin-policy.js";
 import { formatUrl, type ParsedUrl, parseUrl } from "../transport/url.js";
-import { type Context, UsageError } from "./command.js";
+import { type Context, readFile, UsageError } from "./command.js";
 
 export interface TlsFlags {
   readonly ca?: Buffer;
@@ -31,14 +29,6 @@ const ENVIRONMENT = `
 Environment:
   LINKWIRE_PASSWORD        the password of the URL's user
   LINKWIRE_KEY_PASSPHRASE  decrypts the file given with --key`;
-
-export function readFile(path: string): Buffer {
-  try {
-    return readFileSync(path);
-  } catch (error) {
-    throw new InvalidArgumentError(messageOf(error));
-  }
-}
 
 export function collect(value: string, earlier: string[] = []): string[] {
   return [...earlier, value];

@@ -12,7 +12,7 @@ import { type Server, Servers, isSecure, redirectOf } from "./servers.js";
 import { onAbort, onTimeout, throwIfAborted, unlessAborted } from "./waiting.js";
 import { HANDSHAKE_TIMEOUT_MS, engineOptions, openFields } from "./wire-options.js";
 import { Wire } from "./wire.js";
-import { tapped } from "./wiretap.js";
+import { tapped } from "../transport/wiretap.js";
 
 const MAX_REDIRECTS = 5;
 

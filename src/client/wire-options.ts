@@ -5,7 +5,7 @@ import * as check from "./options.js";
 import type { Logger } from "./runtime.js";
 import { type OpenTelemetry, tracingRule } from "./tracing/option.js";
 import type { WaitOptions } from "./waiting.js";
-import type { Wiretap } from "./wiretap.js";
+import type { Wiretap } from "../transport/wiretap.js";
 
 /** What `connect` and `listen` have in common. `signal` covers only the opening. */
 export interface WireOptions extends WaitOptions {

@@ -6,7 +6,7 @@ import { Runtime } from "../client/runtime.js";
 import { loadTracing } from "../client/tracing/option.js";
 import { type WaitOptions, throwIfAborted, waitFor } from "../client/waiting.js";
 import { HANDSHAKE_TIMEOUT_MS } from "../client/wire-options.js";
-import { tapped } from "../client/wiretap.js";
+import { tapped } from "../transport/wiretap.js";
 import { invalidArgument } from "../errors/amqp-error.js";
 import { type AttachRequest, refusal } from "../link/attach.js";
 import { DIRECT_CAPABILITIES, DirectNodes } from "../nodes/direct/direct-nodes.js";

@@ -1,6 +1,7 @@
 import { Readable } from "node:stream";
 import amqplib from "amqplib";
 import t from "tap";
+import { BenchRun } from "../../src/cli/bench-run.js";
 import { decode } from "../../src/cli/decode.js";
 import { FramePrinter } from "../../src/cli/frames/frame-printer.js";
 import { traceTo } from "../../src/cli/frames/trace.js";
@@ -115,8 +116,10 @@ t.test("bench keeps to its rate, and leaves other people's messages alone", asyn
   t.equal(result.messages, 51);
   t.ok(result.elapsedMs >= 200 && result.latencyMs.received.p50 > 0);
   await (await broker.openSender("jobs")).send({ body: "mine" });
-  const refused = await run(t, ["bench", broker.url, "jobs", "--count", "1", "--guarantee", "at-most-once"]);
-  t.match(refused, { code: 1, stderr: /did not send/ });
+  const [sender, receiver] = [await broker.openSender("jobs"), await broker.openReceiver("jobs")];
+  const bench = new BenchRun({ count: 1, sizeBytes: 16, inFlight: 1 });
+  await t.rejects(bench.run(sender, receiver, new AbortController().signal, 10_000), /did not send/);
+  await receiver.close();
   t.equal((await (await broker.openReceiver("jobs")).receive()).message.body, "mine");
 });
 

@@ -5,7 +5,7 @@ import type { Binding, ExchangeOptions, QueueOptions } from "../../client/manage
 import type { Logger } from "../../client/runtime.js";
 import type { OpenTelemetry } from "../../client/tracing/option.js";
 import type { WaitOptions } from "../../client/waiting.js";
-import type { Wiretap } from "../../client/wiretap.js";
+import type { Wiretap } from "../../transport/wiretap.js";
 import type { ClientTlsOptions, ServerTlsOptions } from "../../transport/tls-options.js";
 
 export const DEFAULT_VIRTUAL_HOST = "/";

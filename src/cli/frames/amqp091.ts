@@ -47,7 +47,7 @@ export class Amqp091Frames implements Framing {
     }
     const bytes = payload.subarray(CONTENT_HEAD_BYTES);
     const properties = Object.entries(propertiesOf({ bytes, bodyStart: bytes.length }));
-    const fields = properties.map(([name, value]) => [name, propertyValue(name, value!)] as const);
+    const fields = properties.map(([name, value]) => [name, propertyValue(name, value)] as const);
     return this.#line("content-header", [["bodySize", loadU64(payload, 4)], ...fields]);
   }
 

@@ -41,7 +41,8 @@ export function bare(value: unknown): unknown {
 export function asComposite(value: unknown): Composite | undefined {
   if (!isExact(value) || value.type !== "described" || !Array.isArray(value.value)) return undefined;
   const descriptor = bare(value.descriptor);
-  const type = typeof descriptor === "object" ? undefined : BY_DESCRIPTOR.get(String(descriptor as string));
+  const type =
+    typeof descriptor === "bigint" || typeof descriptor === "string" ? BY_DESCRIPTOR.get(`${descriptor}`) : undefined;
   if (type === undefined) return undefined;
   const fields = value.value.map((field, index) => [type.fields[index] ?? `field-${index}`, field] as const);
   return { name: type.name, fields: new Map(fields.filter(([, field]) => field !== null)) };

@@ -1,7 +1,6 @@
 // What the commands that manage a broker share.
 import { type Command, InvalidArgumentError, Option } from "commander";
-import { type Context, positiveInteger, setAction } from "../command.js";
-import { readFile } from "../endpoint.js";
+import { type Context, positiveInteger, readFile, setAction } from "../command.js";
 import { isClosedPipe, Output } from "../output.js";
 import { formatTable } from "../table.js";
 import { escapeUnprintable } from "../text.js";

@@ -165,7 +165,7 @@ export function markFailed(span: Span, error: unknown): void {
 function textProperties(message: MessageInit): Record<string, string> {
   try {
     const properties = message.applicationProperties ?? {};
-    const entries: [string, unknown][] = properties instanceof Map ? [...properties] : Object.entries(properties);
+    const entries = properties instanceof Map ? [...(properties as Map<string, unknown>)] : Object.entries(properties);
     return Object.fromEntries(entries.filter((entry): entry is [string, string] => typeof entry[1] === "string"));
   } catch {
     // Properties that cannot be decoded are for the application to find.

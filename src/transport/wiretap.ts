@@ -1,5 +1,4 @@
-import type { Transport } from "../transport/transport.js";
-import type { Logger } from "./runtime.js";
+import type { Transport } from "./transport.js";
 
 /** Sees one connection's AMQP bytes, passwords included, inside any TLS or WebSocket. They last only for the call. */
 export interface Tap {
@@ -12,7 +11,11 @@ export interface Tap {
 export type Wiretap = (remoteAddress: string) => Tap;
 
 /** Without a wiretap this is the transport itself, so that nothing is paid for it. */
-export function tapped(inner: Transport, wiretap: Wiretap | undefined, logger?: Logger): Transport {
+export function tapped(
+  inner: Transport,
+  wiretap: Wiretap | undefined,
+  logger?: { warn(details: object, message: string): void },
+): Transport {
   if (wiretap === undefined) return inner;
   let tap: Tap | undefined;
   const guarded = (call: () => void): void => {
