@@ -261,3 +261,20 @@ tap.test("a transaction forgets the deliveries that were aborted", async (t) => 
   transaction.rollback();
   await rig.hosts.close();
 });
+
+tap.test("a message with many keys meets each binding once", async (t) => {
+  const rig = await Rig.start();
+  const queues = Array.from({ length: 50 }, (_, n) => rig.declare(`q${n}`, {}, { durable: false }));
+  const keys = Array.from({ length: 200 }, (_, n) => (n % 2 ? "#" : `k${n}`));
+  for (const source of ["amq.fanout", "amq.headers", "amq.direct"]) {
+    for (const { name } of queues)
+      rig.host.bind(rig.caller, { source, destination: name, toQueue: true, key: "#", arguments: {} });
+    const { routes } = rig.host.distributor(source);
+    const match = routes.match.bind(routes);
+    let met = 0;
+    routes.match = (key, message, visit) => match(key, message, (binding) => (met++, visit(binding)));
+    t.equal(rig.host.route(rig.message({}, keys[0], source), keys).length, 50);
+    t.equal(met, 50, source);
+  }
+  await rig.hosts.close();
+});

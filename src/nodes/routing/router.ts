@@ -24,6 +24,7 @@ export class Router {
 
   route(message: HeldMessage, keys: readonly string[]): Queue[] {
     const found: Queue[] = (this.#found = []);
+    if (keys.length > 1) keys = [...new Set(keys)];
     this.#mark++;
     this.#message = message;
     this.#toVisit.length = 0;
@@ -33,12 +34,14 @@ export class Router {
     return found;
   }
 
-  #visit({ name, routes, alternate }: Distributor, keys: readonly string[]): void {
+  #visit({ name, routes, alternate, definition }: Distributor, keys: readonly string[]): void {
     const before = this.#matches;
     for (const key of keys) {
       // Every queue is bound to the one with no name, by its own.
       if (name === "") this.#reach(this.#queues.get(key));
       else routes.match(key, this.#message, this.#follow);
+      // These do not look at the key, and a CC header can have thousands.
+      if (keys.length > 1 && (definition.type === "fanout" || definition.type === "headers")) break;
     }
     if (alternate !== undefined && this.#matches === before) this.#reach(this.#distributors.get(alternate));
   }
