@@ -65,7 +65,7 @@ export class Lane {
     return index < this.#pages.length ? this.#pages[index] : undefined;
   }
 
-  /** Puts in a page that has been cut from the end of its neighbour. */
+  /** Puts in a page that has been cut from the start of its neighbour. */
   insert(page: Page): void {
     this.#pages.splice(this.#indexFrom(page.first), 0, page);
   }

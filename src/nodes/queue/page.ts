@@ -8,7 +8,7 @@ export const PAGE_BYTES = 1024 * 1024;
 /** A run of positions in a lane, whose entries leave memory and come back together. */
 export class Page implements Chained<Page> {
   readonly lane: Lane;
-  readonly first: number;
+  first: number;
   last: number;
   /** Those in memory, by position. One that has gone stays while a read of the store could still bring it back. */
   entries: Entry[] = [];

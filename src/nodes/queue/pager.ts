@@ -4,7 +4,7 @@ import { RETRY_MS } from "../journal.js";
 import type { LoadedEntry } from "../store.js";
 import { Entry } from "./entry.js";
 import { shareOf } from "./page-cache.js";
-import { PAGE_BYTES, PAGE_ENTRIES, Page } from "./page.js";
+import { PAGE_BYTES, PAGE_ENTRIES, Page, bisect } from "./page.js";
 import type { Queue } from "./queue.js";
 
 /** Moves one queue's pages between memory and the store. */
@@ -73,34 +73,38 @@ export class Pager {
   #merge(page: Page, loaded: readonly LoadedEntry[]): void {
     if (loaded.length === 0) throw new Error(`the store lacks ${page.absent} of them`);
     const { cache } = this.#context;
-    const inMemory = new Set(page.entries.map(({ position }) => position));
+    const last = loaded.at(-1)!.position;
+    // What lies beyond is not looked at, because a prepared transaction can have any number of entries there.
+    const reached = bisect(page.entries, ({ position }) => position <= last);
+    const inMemory = new Set(page.entries.slice(0, reached).map(({ position }) => position));
     const arrivals = loaded.filter(({ position }) => !inMemory.has(position)).map((each) => this.revive(each));
-    for (const entry of arrivals) {
-      entry.page = page;
-      cache.hold(entry.message!);
-    }
-    page.entries = page.entries.concat(arrivals).sort((one, other) => one.position - other.position);
     page.absent -= arrivals.length;
     page.version++;
-    if (!cache.pages.has(page)) cache.pages.add(page);
-    cache.use(page);
-    if (page.absent > 0) this.#cut(page, loaded.at(-1)!.position);
+    const whole = page.absent > 0 ? this.#cut(page, last, reached, arrivals.length) : page;
+    if (whole.live === 0) return;
+    for (const entry of arrivals) {
+      entry.page = whole;
+      cache.hold(entry.message!);
+    }
+    whole.entries = whole.entries.concat(arrivals).sort((one, other) => one.position - other.position);
+    if (!cache.pages.has(whole)) cache.pages.add(whole);
+    cache.use(whole);
   }
 
-  /** Makes what lies beyond `last`, and is still unread, a page of its own. */
-  #cut(page: Page, last: number): void {
-    const rest = Page.inStore(page.lane, last + 1, page.last, page.absent);
-    rest.entries = page.entries.filter(({ position }) => position > last);
-    for (const entry of rest.entries) {
-      entry.page = rest;
-      if (entry.state !== "gone") rest.live++;
+  /** Makes the part up to `last` a page of its own, with the first `reached` entries and those that are arriving. */
+  #cut(page: Page, last: number, reached: number, arriving: number): Page {
+    const front = new Page(page.lane, page.first, last);
+    front.sealed = true;
+    front.live = arriving;
+    front.entries = page.entries.splice(0, reached);
+    for (const entry of front.entries) {
+      entry.page = front;
+      if (entry.state !== "gone") front.live++;
     }
-    page.entries.length -= rest.entries.length;
-    page.last = last;
-    page.live -= rest.live;
-    page.absent = 0;
-    page.lane.insert(rest);
-    if (page.live === 0) page.lane.drop(page);
+    page.first = last + 1;
+    page.live -= front.live;
+    if (front.live > 0) page.lane.insert(front);
+    return front;
   }
 
   /** Writes the messages that are not durable, only so that they need no memory. */
