@@ -25,6 +25,7 @@ export function defineTransactions(program: Command): void {
     group
       .command(name)
       .description(description)
+      .addHelpText("after", EXAMPLES)
       .argument("<url>", "amqp://, amqps://, ws:// or wss://, then [USER[:PASSWORD]@]HOST[:PORT][/VIRTUAL-HOST]");
 
   const list = define("list", "show the prepared transactions that you may resolve, oldest first");
