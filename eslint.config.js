@@ -37,7 +37,7 @@ export default defineConfig(
   globalIgnores(["build", "dist", "coverage", ".tap", ".cache", "**/*.generated.ts"]),
   js.configs.recommended,
   {
-    files: ["**/*.ts"],
+    files: ["**/*.{ts,tsx}"],
     extends: [tseslint.configs.recommended],
     rules: {
       "@typescript-eslint/no-unused-vars": ["error", { argsIgnorePattern: "^_", varsIgnorePattern: "^_" }],
@@ -48,7 +48,7 @@ export default defineConfig(
     },
   },
   {
-    files: ["**/*.ts"],
+    files: ["**/*.{ts,tsx}"],
     ignores: TESTS,
     extends: [tseslint.configs.recommendedTypeCheckedOnly],
     languageOptions: { parserOptions: { projectService: true, tsconfigRootDir: import.meta.dirname } },
@@ -64,7 +64,7 @@ export default defineConfig(
     },
   },
   {
-    files: ["src/*/**/*.ts"],
+    files: ["src/*/**/*.{ts,tsx}"],
     ignores: TESTS,
     plugins: { linkwire: { rules: { layers } } },
     rules: { "linkwire/layers": "error" },

@@ -8,7 +8,7 @@ import { ENTRY_POINTS, writeManifest } from "./manifest.js";
 const entryPoints = ["src", "test", "tools", "conformance", "docs/examples"]
   .filter((folder) => existsSync(folder))
   .flatMap((folder) => readdirSync(folder, { recursive: true, encoding: "utf8" }).map((file) => join(folder, file)))
-  .filter((file) => file.endsWith(".ts") && !file.endsWith(".d.ts"));
+  .filter((file) => file.endsWith(".ts") && !file.endsWith(".d.ts") && !file.startsWith(join("src", "console")));
 
 rmSync("build", { recursive: true, force: true });
 await build({ entryPoints, outbase: ".", outdir: "build", target: "node20", format: "esm", sourcemap: true });

@@ -23,7 +23,7 @@ function compile(outDir: string, type: string, exclude: readonly string[], forma
     extends: "./tsconfig.json",
     compilerOptions,
     include: ["src", "conformance"],
-    exclude: ["**/*.test.ts", "conformance/interop", ...exclude],
+    exclude: ["**/*.test.ts", "conformance/interop", "src/console", ...exclude],
   };
   const { fileNames, options, errors } = ts.parseJsonConfigFileContent(config, ts.sys, process.cwd());
   if (errors.length > 0) fail(errors);

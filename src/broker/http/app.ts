@@ -44,6 +44,14 @@ const SAFETY_HEADERS = new Map([
   ["cache-control", "no-store"],
 ]);
 
+/** The console. It holds nothing of the broker's, so it needs no login. */
+const FILE_TYPES = {
+  "/": "text/html",
+  "/main.js": "text/javascript",
+  "/main.css": "text/css",
+  "/icon.svg": "image/svg+xml",
+};
+
 type Env = { Bindings: HttpBindings };
 
 export function createApp(managed: Managed, origins: OriginPolicy, isReady: () => boolean): RequestListener {
@@ -53,6 +61,12 @@ export function createApp(managed: Managed, origins: OriginPolicy, isReady: () =
   app.get("/readyz", (context) =>
     isReady() ? context.json({ status: "ok" }) : context.json({ status: "failed" }, 503),
   );
+  for (const [path, type] of Object.entries(FILE_TYPES)) {
+    app.get(path, async (context) => {
+      const { CONSOLE_FILES } = await import("./console.generated.js");
+      return context.body(CONSOLE_FILES[path]!, 200, { "content-type": `${type}; charset=utf-8` });
+    });
+  }
   for (const [key, route] of Object.entries(ROUTES)) {
     const [method, path] = key.split(" ") as [string, string];
     const maxBytes = /definitions|publish$/.test(path) ? 16 * MIB : MIB / 16;

@@ -4,6 +4,7 @@ import { Problem } from "./problem.js";
 
 const PAGE_SIZE = { usual: 100, most: 500 };
 const MAX_PATTERN_LENGTH = 255;
+const MAX_SORT_COLUMNS = 3;
 
 /** How to work out each field of a thing. Only those that are asked for are, and only for the page that is. */
 export type Fields<T> = Readonly<Record<string, (item: T) => unknown>>;
@@ -56,23 +57,27 @@ async function filtered<T>(call: Call, items: readonly T[], { name }: Fields<T>)
   return items.filter((item) => matches(name(item) as string));
 }
 
+/** By each of the columns in `sort`, and last by name. */
 function sorted<T>(call: Call, items: readonly T[], fields: Fields<T>): readonly T[] {
-  const [column = "", ...path] = (call.query("sort") ?? "name").split(".");
-  if (!Object.hasOwn(fields, column)) return items;
+  const asked = (call.query("sort") ?? "name").split(",", MAX_SORT_COLUMNS);
+  const readers = [...asked, "name"].map((column) => readerOf(column, fields));
   const direction = call.query("sort_reverse") === "true" ? -1 : 1;
-  const keyed = items.map((item) => {
-    const key = path.reduce(
-      (value, step) => (value as Record<string, unknown> | undefined)?.[step],
-      fields[column]!(item),
-    );
-    return { item, key: typeof key === "object" || key === undefined ? "" : key, name: fields["name"]?.(item) };
+  const keyed = items.map((item) => ({ item, keys: readers.map((read) => read(item)) }));
+  keyed.sort((one, other) => {
+    const index = one.keys.findIndex((key, at) => key !== other.keys[at]);
+    return index < 0 ? 0 : (index < asked.length ? direction : 1) * (one.keys[index]! < other.keys[index]! ? -1 : 1);
   });
-  keyed.sort((one, other) => direction * compare(one.key, other.key) || compare(one.name, other.name));
   return keyed.map(({ item }) => item);
 }
 
-function compare(one: unknown, other: unknown): number {
-  return one === other ? 0 : (one as string) < (other as string) ? -1 : 1;
+function readerOf<T>(dotted: string, fields: Fields<T>): (item: T) => string | number {
+  const [column = "", ...path] = dotted.split(".");
+  if (!Object.hasOwn(fields, column)) return () => "";
+  return (item) => {
+    let value = fields[column]!(item);
+    for (const step of path) value = (value as Record<string, unknown> | undefined)?.[step];
+    return typeof value === "string" || typeof value === "number" ? value : value === true ? "true" : "";
+  };
 }
 
 function wholeNumber(call: Call, name: string, usual: number, most: number): number {

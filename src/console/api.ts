@@ -1,0 +1,194 @@
+// The management API, as far as the console uses it. docs/management.md has the rest.
+const TOKEN = "linkwire-session";
+
+export type Table = Readonly<Record<string, unknown>>;
+export type Stall = "no-consumers" | "no-credit" | "not-taken";
+export type Stats = Readonly<
+  Record<`${"publish" | "deliver_get" | "ack" | "redeliver" | "dead_letter"}_details`, { rate: number }>
+>;
+
+export interface Me {
+  readonly name: string | null;
+  readonly tags: readonly string[];
+}
+
+export interface Page<T> {
+  readonly items: readonly T[];
+  readonly filtered_count: number;
+  readonly total_count: number;
+  readonly page_count: number;
+}
+
+export interface Depths {
+  readonly messages_ready: number;
+  readonly messages_unacknowledged: number;
+  readonly messages_scheduled: number;
+}
+
+export interface Overview {
+  readonly product_version?: string;
+  readonly object_totals: Readonly<Record<"queues" | "consumers" | "connections" | "stalled_queues", number>>;
+  readonly queue_totals: Depths;
+  readonly message_stats: Stats;
+  readonly alarm: string | null;
+}
+
+export interface QueueRow extends Depths {
+  readonly name: string;
+  readonly vhost: string;
+  readonly consumers: number;
+  readonly stall: Stall | null;
+  readonly message_stats: Stats;
+}
+
+export interface Queue extends QueueRow {
+  readonly durable: boolean;
+  readonly exclusive: boolean;
+  readonly auto_delete: boolean;
+  readonly arguments: Table;
+  readonly policy: string | null;
+  readonly effective_policy_definition: Table;
+  readonly message_bytes_ready: number;
+  readonly consumer_details: readonly Consumer[];
+}
+
+export interface Consumer {
+  readonly consumer_tag: string;
+  readonly channel_details: { readonly connection_name?: string; readonly user?: string | null };
+  readonly active: boolean;
+  readonly filtered: boolean;
+  readonly credit: number | null;
+  readonly unsettled: number;
+}
+
+export interface Exchange {
+  readonly name: string;
+  readonly type: string;
+  readonly arguments: Table;
+  readonly binding_count: number;
+}
+
+export interface Binding {
+  readonly source: string;
+  readonly destination: string;
+  readonly destination_type: "queue" | "exchange";
+  readonly routing_key: string;
+  readonly arguments: Table;
+  readonly properties_key: string;
+}
+
+export interface Route {
+  readonly queues: readonly string[];
+  readonly bindings: readonly Binding[];
+  readonly alternates: readonly { readonly source: string }[];
+}
+
+export interface Message {
+  readonly fingerprint: string;
+  readonly exchange: string;
+  readonly routing_key: string;
+  readonly protocol: string;
+  readonly delivery_count: number;
+  readonly deaths: readonly { queue: string; reason: string; count: number; time: number }[];
+  readonly properties: Table & { readonly headers?: Table };
+  readonly payload: string;
+  readonly payload_bytes: number;
+  readonly payload_encoding: "string" | "base64";
+  readonly value?: unknown;
+  readonly unreadable?: string;
+}
+
+export interface Connection {
+  readonly name: string;
+  readonly vhost: string;
+  readonly user: string | null;
+  readonly protocol: string;
+  readonly connected_at: number;
+  readonly container_id?: string;
+  readonly link_count: number;
+  readonly client_properties: Table;
+  readonly links: readonly Link[];
+}
+
+export interface Link {
+  readonly role: "sender" | "receiver";
+  readonly name?: string;
+  readonly queue?: string;
+  readonly address?: string;
+  readonly credit: number | null;
+  readonly unsettled: number;
+}
+
+export interface User {
+  readonly name: string;
+  readonly tags: readonly string[];
+  readonly configured: boolean;
+}
+
+export type Permission = Readonly<Record<"user" | "vhost" | "configure" | "write" | "read", string>>;
+
+export class Refusal extends Error {
+  constructor(
+    readonly status: number,
+    reason: string,
+  ) {
+    super(`${reason.charAt(0).toUpperCase()}${reason.slice(1)}.`);
+  }
+}
+
+/** Fires "ended" when the broker no longer knows who we are. */
+export const session = new EventTarget();
+
+/** Percent-encodes what is put into a path. */
+export function path(parts: TemplateStringsArray, ...values: readonly (string | number | boolean)[]): string {
+  return String.raw(parts, ...values.map((value) => encodeURIComponent(value)));
+}
+
+export async function request<T = void>(
+  method: string,
+  where: string,
+  body?: unknown,
+  authorization?: string,
+): Promise<T> {
+  const token = sessionStorage.getItem(TOKEN);
+  const login = authorization ?? (token && `Bearer ${token}`);
+  const headers = {
+    "x-requested-with": "console",
+    "content-type": "application/json",
+    ...(login && { authorization: login }),
+  };
+  const response = await fetch(`api/${where}`, { method, headers, body: JSON.stringify(body) }).catch(() => {
+    throw new Refusal(0, "the broker does not answer");
+  });
+  const answer = (await response.json().catch(() => undefined)) as unknown;
+  if (response.ok) return answer as T;
+  if (response.status === 401 && authorization === undefined) {
+    sessionStorage.removeItem(TOKEN);
+    session.dispatchEvent(new Event("ended"));
+  }
+  throw new Refusal(
+    response.status,
+    (answer as { reason?: string } | undefined)?.reason ?? `the answer was ${response.status}`,
+  );
+}
+
+export function get<T>(where: string): Promise<T> {
+  return request<T>("GET", where);
+}
+
+export async function signIn(name: string, password: string): Promise<void> {
+  const basic = btoa(String.fromCharCode(...new TextEncoder().encode(`${name}:${password}`)));
+  const { token } = await request<{ token: string }>("POST", "session", {}, `Basic ${basic}`);
+  sessionStorage.setItem(TOKEN, token);
+}
+
+export async function signOut(): Promise<void> {
+  await request("DELETE", "session").catch(() => undefined);
+  sessionStorage.removeItem(TOKEN);
+  location.reload();
+}
+
+/** What a path calls an exchange. */
+export function exchangeId(name: string): string {
+  return name || "amq.default";
+}
