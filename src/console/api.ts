@@ -150,6 +150,8 @@ export async function request<T = void>(
   body?: unknown,
   authorization?: string,
 ): Promise<T> {
+  // The browser would resolve it, and act on something else.
+  if (/\/\.\.?(\/|$)/.test(where.split("?")[0]!)) throw new Refusal(0, 'a URL cannot hold the name "." or ".."');
   const token = sessionStorage.getItem(TOKEN);
   const login = authorization ?? (token && `Bearer ${token}`);
   const headers = {

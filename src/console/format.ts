@@ -19,6 +19,10 @@ export function text(value: unknown): string {
   return typeof value === "string" && value !== "" ? value : JSON.stringify(value);
 }
 
+export function protocolTitle(protocol: string): string {
+  return protocol.replace("1-0", "1.0");
+}
+
 export function exchangeTitle(name: string): string {
   return name || "(default)";
 }

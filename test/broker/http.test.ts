@@ -382,6 +382,7 @@ tap.test("RabbitMQ's definitions import, with its passwords, and what is left ou
   channel.publish("events", "order.placed", Buffer.from("x"), { headers: { region: "north", zone: 7 } });
   await channel.waitForConfirms();
   await legacy.close();
+  await connectTo(t, broker.url, { ...packer, hostname: "vhost:shop", sasl: ["PLAIN"] });
   const guest = clientOf(broker, basic("guest", "guest"));
   t.same((await guest("GET /api/queues/shop?columns=name,messages,policy")).body, [
     { name: "north", policy: null, messages: 1 },
@@ -420,4 +421,6 @@ tap.test("definitions as editors save them give the same, or the cause", async (
     body: { reason: "queues.1.name is missing" },
   });
   t.same((await api("GET /api/queues")).body, []);
+  const users = [{ name: "ada", limits: { "max-connections": "n/a" } }];
+  t.match((await api("POST /api/definitions", { users })).body.skipped, [{ name: "ada", reason: /whole number/ }]);
 });

@@ -3,6 +3,7 @@ import { createAuthority } from "../../test/support/certificates.js";
 import { type BrokerId, measureBroker } from "./brokers.js";
 import type { ContenderId } from "./contenders.js";
 import { measureCodec, measureLink, type Metric, type Run, type Sample } from "./measure.js";
+import { whileWatched } from "./watching.js";
 import { type BrokerWorkload, HOST, type Workload } from "./workers/job.js";
 
 export interface Entry {
@@ -103,6 +104,19 @@ export const ROWS: Readonly<Record<string, Row>> = {
     title: "100 B, transient, through a queue",
     ...BROKERED,
     entries: through(["linkwire", "rabbitmq", "artemis"], "linkwire", TRANSIENT),
+  },
+  watched: {
+    title: "100 B, transient, with the console open and a scrape every second",
+    ...BROKERED,
+    entries: [
+      {
+        contender: "linkwire",
+        broker: "linkwire",
+        variant: "watched",
+        measure: (run) => whileWatched(run.broker!, () => measureBroker(run, TRANSIENT)),
+      },
+      ...through(["linkwire"], "linkwire", TRANSIENT, "unwatched"),
+    ],
   },
   durable: {
     title: "100 B, durable, through a queue",

@@ -12,16 +12,16 @@ const COMMAND = join(import.meta.dirname, "../../src/cli/main.js");
 const LOGIN = { username: "linkwire", password: "secret" };
 
 /** Our own broker as `linkwire broker` runs it: persistent, and with a login required. */
-export async function startLinkwire(options: BrokerOptions = {}): Promise<Broker> {
+export async function startLinkwire(options: BrokerOptions = {}): Promise<Broker & { readonly httpUrl: string }> {
   const { version } = JSON.parse(readFileSync(join(ROOT, "package.json"), "utf8")) as { version: string };
-  const port = await freePort();
+  const [port, httpPort] = [await freePort(), await freePort()];
   const scratch = createScratch("broker");
   const users = [{ name: LOGIN.username, password: LOGIN.password, roles: ["administrator"] }];
   writeFileSync(
     join(scratch.path, "broker.json"),
-    JSON.stringify({ host: HOST, port, users, http: false, ...options }),
+    JSON.stringify({ host: HOST, port, users, http: { port: httpPort }, ...options }),
   );
-  return startBroker({
+  const broker = await startBroker({
     name: "Linkwire",
     version,
     port,
@@ -31,6 +31,7 @@ export async function startLinkwire(options: BrokerOptions = {}): Promise<Broker
     readyOn: "stderr",
     cleanUp: () => scratch.remove(),
   });
+  return Object.assign(broker, { httpUrl: `http://${HOST}:${httpPort}` });
 }
 
 /** The same with no configuration, on a folder that outlives it. Resolves once it listens. */

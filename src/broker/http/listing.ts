@@ -60,14 +60,17 @@ async function filtered<T>(call: Call, items: readonly T[], { name }: Fields<T>)
 /** By each of the columns in `sort`, and last by name. */
 function sorted<T>(call: Call, items: readonly T[], fields: Fields<T>): readonly T[] {
   const asked = (call.query("sort") ?? "name").split(",", MAX_SORT_COLUMNS);
-  const readers = [...asked, "name"].map((column) => readerOf(column, fields));
-  const direction = call.query("sort_reverse") === "true" ? -1 : 1;
-  const keyed = items.map((item) => ({ item, keys: readers.map((read) => read(item)) }));
-  keyed.sort((one, other) => {
-    const index = one.keys.findIndex((key, at) => key !== other.keys[at]);
-    return index < 0 ? 0 : (index < asked.length ? direction : 1) * (one.keys[index]! < other.keys[index]! ? -1 : 1);
+  const columns = [...new Set([...asked, "name"])].map((column) => ({
+    keys: items.map(readerOf(column, fields)),
+    direction: asked.includes(column) && call.query("sort_reverse") === "true" ? -1 : 1,
+  }));
+  const order = [...items.keys()].sort((one, other) => {
+    for (const { keys, direction } of columns) {
+      if (keys[one] !== keys[other]) return keys[one]! < keys[other]! ? -direction : direction;
+    }
+    return 0;
   });
-  return keyed.map(({ item }) => item);
+  return order.map((index) => items[index]!);
 }
 
 function readerOf<T>(dotted: string, fields: Fields<T>): (item: T) => string | number {

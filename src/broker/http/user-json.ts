@@ -92,14 +92,18 @@ export function changedUser(
 ): [User, string[]] {
   const isRole = (tag: string): tag is UserRole => USER_ROLES.includes(tag as UserRole);
   const { "max-connections": connections, "max-links": links, ...otherLimits } = given.limits;
-  const limit = (value: unknown): number | undefined => (typeof value === "number" && value >= 0 ? value : undefined);
+  const limit = (value: unknown): number | undefined => {
+    if (value !== undefined && !Number.isInteger(value))
+      throw new Problem(400, "a limit must be a whole number, or -1 for none");
+    return Number(value) >= 0 ? Number(value) : undefined;
+  };
   const user = {
     name,
     credential: given.password === undefined && given.password_hash === undefined ? old?.credential : credential,
     roles: given.tags?.filter(isRole) ?? old?.roles ?? [],
     permissions: old?.permissions ?? [],
     limits:
-      (connections ?? links) === undefined
+      connections === undefined && links === undefined
         ? old?.limits
         : { maxConnections: limit(connections), maxLinks: limit(links) },
     configured: old?.configured ?? false,

@@ -1,14 +1,12 @@
 import type { VNode } from "preact";
 import { type Connection, type Link, type Page, get, path, request } from "../api.js";
-import { counted, time } from "../format.js";
+import { counted, protocolTitle, time } from "../format.js";
 import { useLive } from "../live.js";
 import { Action } from "../parts/action.js";
 import { Card, Empty, Facts, Heading, Trouble } from "../parts/layout.js";
 import { Credit } from "../parts/status.js";
 import { type Column, Count, PagedRows, QueriedRows, Search, pageQuery } from "../parts/table.js";
 import { toConnection, toQueue } from "../place.js";
-
-const protocolOf = ({ protocol }: Connection): string => protocol.replace("1-0", "1.0");
 
 export function ConnectionsPage({ query, vhosts }: { query: URLSearchParams; vhosts: readonly string[] }): VNode {
   const where = `connections?${pageQuery(query, "name,vhost,user,protocol,connected_at,link_count")}`;
@@ -17,7 +15,7 @@ export function ConnectionsPage({ query, vhosts }: { query: URLSearchParams; vho
     { title: "Connection", sort: "name", cell: ({ name }) => <a href={toConnection(name)}>{name}</a> },
     { title: "User", sort: "user", cell: ({ user }) => user ?? <span class="quiet">anonymous</span> },
     vhosts.length > 1 && { title: "Virtual host", sort: "vhost", minor: true, cell: ({ vhost }) => vhost },
-    { title: "Protocol", sort: "protocol", minor: true, cell: protocolOf },
+    { title: "Protocol", sort: "protocol", minor: true, cell: ({ protocol }) => protocolTitle(protocol) },
     { title: "Since", sort: "connected_at", minor: true, cell: ({ connected_at: at }) => time(at) },
     { title: "Links", sort: "link_count", number: true, cell: ({ link_count: count }) => <Count value={count} /> },
   ];
@@ -89,7 +87,7 @@ function Details({ connection }: { connection: Connection }): VNode {
   const facts = {
     User: connection.user ?? "anonymous",
     "Virtual host": vhost,
-    Protocol: protocolOf(connection),
+    Protocol: protocolTitle(connection.protocol),
     Container: connection.container_id,
     Since: time(connection.connected_at),
   };

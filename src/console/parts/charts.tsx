@@ -59,7 +59,9 @@ function Chart({ title, values }: { title: string; values: Readonly<Record<strin
   useEffect(() => {
     const now = Date.now() / 1000;
     if (now - (points.at(-1)?.[0] ?? now) > GAP_SECONDS) points.push([now - 1, ...names.map(() => null)]);
-    points.push([now, ...Object.values(values)]);
+    // The broker has no rates before it is first asked, and a zero would be drawn as a sudden rise.
+    const isKnown = points.length > 0 || Object.values(values).some(Boolean);
+    points.push([now, ...Object.values(values).map((value) => (isKnown ? value : null))]);
     while (points[0]![0] < now - SECONDS.most) points.shift();
     plot.current!.setData(points[0]!.map((_, column) => points.map((point) => point[column])) as Plot.AlignedData);
   }, [values]);
@@ -96,7 +98,7 @@ function optionsFor(names: readonly string[], element: HTMLElement): Plot.Option
           return [Math.min(times[0] ?? last, last - SECONDS.least), last];
         },
       },
-      y: { range: (_plot, _min, max) => [0, Math.max(4, max * 1.15)] },
+      y: { range: (_plot, _min, max) => [0, Math.max(4, (max || 0) * 1.15)] },
     },
     axes: [
       { ...axis, size: 26, space: 90, grid: { show: false }, values: (_plot, times) => times.map(clock) },

@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { type Message, type Queue, path, request } from "../api.js";
-import { counted, exchangeTitle, size, time } from "../format.js";
+import { counted, exchangeTitle, protocolTitle, size, time } from "../format.js";
 import { Action } from "./action.js";
 import { Card, Empty, Facts, Trouble } from "./layout.js";
 
@@ -104,10 +104,12 @@ function Peeked({
     History: history.join("\n") || undefined,
     Exchange: exchangeTitle(message.exchange),
     "Routing key": message.routing_key || undefined,
-    "Sent over": message.protocol,
+    "Sent over": protocolTitle(message.protocol),
     "Failed deliveries": message.delivery_count || undefined,
     Unreadable: message.unreadable,
     ...properties,
+    // With a value, the type only says how 0-9-1 would carry it.
+    type: value === undefined ? properties["type"] : undefined,
     ...Object.fromEntries(ownHeaders.map(([name, header]) => [`headers.${name}`, header])),
   };
   return (

@@ -1,10 +1,12 @@
 import { Counter, Gauge, Registry } from "prom-client";
+import type { VirtualHost } from "../../../nodes/host/virtual-host.js";
 import type { Call, Routes } from "../call.js";
 import { Totals } from "../totals.js";
 
 type Row = readonly [labels: Record<string, string>, totals: Totals];
 
-/** Those that end in `_total` are counters. */
+const isCounter = (name: string): boolean => name.endsWith("_total");
+
 const OF_QUEUES: readonly (readonly [name: string, help: string, read: (totals: Totals) => number])[] = [
   ["messages_ready", "Messages that wait for a consumer", (totals) => totals.ready],
   ["messages_ready_bytes", "The size of their bodies", (totals) => totals.readyBytes],
@@ -23,7 +25,7 @@ const OF_QUEUES: readonly (readonly [name: string, help: string, read: (totals: 
   ["dead_letters_lost_total", "Dead letters that reached no queue from their exchange", ({ counts }) => counts.lost],
 ];
 
-/** One scrape. Its registry is its own, so that it neither meets the application's nor keeps the labels of deleted queues. */
+/** One scrape. Its registry is its own, so that it neither meets the application's nor keeps the labels of deleted virtual hosts. */
 class Scrape {
   readonly registry = new Registry();
 
@@ -31,18 +33,25 @@ class Scrape {
     const series = typeof values === "number" ? [[{}, values] as const] : values;
     if (series.length === 0) return;
     const settings = { name, help, labelNames: Object.keys(series[0]![0]), registers: [this.registry] };
-    const metric = name.endsWith("_total") ? new Counter(settings) : new Gauge(settings);
+    const metric = isCounter(name) ? new Counter(settings) : new Gauge(settings);
     for (const [labels, value] of series) metric.inc(labels, value);
   }
+}
 
-  addQueues(prefix: string, rows: readonly Row[]): void {
-    for (const [name, help, read] of OF_QUEUES)
-      this.add(
-        prefix + name,
-        help,
-        rows.map(([labels, totals]) => [labels, read(totals)]),
-      );
-  }
+/** Written directly: through the registry, 10,000 queues would hold up every message for most of a second. */
+function ofEachQueue(hosts: readonly VirtualHost[]): string {
+  const quoted = (text: string): string => `"${text.replace(/["\\]/g, "\\$&").replaceAll("\n", "\\n")}"`;
+  const rows = hosts.flatMap((host) =>
+    Array.from(host.queues.values(), (queue) => ({
+      labels: `{vhost=${quoted(host.name)},queue=${quoted(queue.name)}} `,
+      totals: new Totals().add(queue),
+    })),
+  );
+  return OF_QUEUES.map(([suffix, help, read]) => {
+    const name = `linkwire_queue_${suffix}`;
+    const lines = rows.map(({ labels, totals }) => `${name}${labels}${read(totals)}\n`);
+    return `\n# HELP ${name} ${help}\n# TYPE ${name} ${isCounter(name) ? "counter" : "gauge"}\n${lines.join("")}`;
+  }).join("");
 }
 
 async function scrape({ broker, context, hosts }: Call, perQueue: boolean): Promise<Response> {
@@ -73,15 +82,15 @@ async function scrape({ broker, context, hosts }: Call, perQueue: boolean): Prom
     "Queues",
     rows.map(([labels, { queues }]) => [labels, queues]),
   );
-  metrics.addQueues("linkwire_", rows);
-  if (perQueue) {
-    const queues = hosts.flatMap((host) => [...host.queues.values()]);
-    metrics.addQueues(
-      "linkwire_queue_",
-      queues.map((queue) => [{ vhost: queue.home.name, queue: queue.name }, new Totals().add(queue)]),
+  for (const [name, help, read] of OF_QUEUES) {
+    metrics.add(
+      `linkwire_${name}`,
+      help,
+      rows.map(([labels, totals]) => [labels, read(totals)]),
     );
   }
-  return context.body(await metrics.registry.metrics(), 200, { "content-type": metrics.registry.contentType });
+  const text = (await metrics.registry.metrics()) + (perQueue ? ofEachQueue(hosts) : "");
+  return context.body(text, 200, { "content-type": metrics.registry.contentType });
 }
 
 export const METRICS: Routes = {

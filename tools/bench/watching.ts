@@ -1,0 +1,33 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Broker } from "../peers/broker.js";
+
+const COLUMNS = "columns=name,vhost,stall,messages_ready,messages_unacknowledged,consumers,message_stats";
+
+/** What the console's overview and its list of queues ask for, as if both were open, and a scrape of every queue. */
+const EVERY_SECOND = [
+  "/api/overview",
+  `/api/queues?stalled=true&sort=stall,messages_ready&sort_reverse=true&page=1&page_size=6&${COLUMNS}`,
+  `/api/queues?page=1&page_size=50&${COLUMNS}`,
+  "/metrics/per-object",
+];
+
+/** Looks at Linkwire's broker for as long as `measure` takes. */
+export async function whileWatched<T>(broker: Broker, measure: () => Promise<T>): Promise<T> {
+  const { httpUrl, username, password } = broker as Broker & { readonly httpUrl: string };
+  const headers = { authorization: `Basic ${btoa(`${username}:${password}`)}` };
+  const look = async (): Promise<void> => {
+    for (const path of EVERY_SECOND) {
+      const response = await fetch(httpUrl + path, { headers });
+      const body = await response.text();
+      if (!response.ok) throw new Error(`GET ${path} gave ${response.status}: ${body}`);
+    }
+  };
+  // The first request loads the API, which happens once in a broker's life.
+  await look();
+  let measuring = true;
+  const watch = async (): Promise<void> => {
+    while (measuring) await Promise.all([look(), sleep(1000)]);
+  };
+  const [result] = await Promise.all([measure().finally(() => (measuring = false)), watch()]);
+  return result;
+}
