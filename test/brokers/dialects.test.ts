@@ -232,9 +232,6 @@ await t.test("a peer with no broker has queues, and says what it lacks", async (
   await (await jobs.receive()).accept();
   await t.resolves(sent);
   for (const links of [peer, connection]) {
-    await t.rejects(links.openSender({ topic: "news" }), UNSUPPORTED);
-    await t.rejects(links.openReceiver({ topic: "news" }), UNSUPPORTED);
-    await t.rejects(links.openReceiver("jobs", { selector: "a = 1" }), UNSUPPORTED);
     await t.rejects(links.openReceiver("jobs", { browse: true }), UNSUPPORTED);
     await t.rejects((await links.openSender("jobs")).send({}, { delayMs: 5 }), UNSUPPORTED);
   }

@@ -27,7 +27,7 @@ export class Server extends Station {
     this.sessions.add(attachment.session);
     this.attachments.push(attachment);
     const route = this.#routes.find(({ name }) => name === attachment.name)!;
-    const request = this.#container.admit(attachment, CLIENT);
+    const request = this.#container.admit(attachment, CLIENT, {});
     if (request === undefined) return;
     this.#soon(() => {
       if (request.role === "receiver") request.accept(new Producer(this, route));

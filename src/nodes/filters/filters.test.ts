@@ -303,7 +303,7 @@ t.test("unknown filters are left out, and malformed ones are refused", async (t)
   t.strictSame(compileFilters(unknown, {}), nothing);
   t.strictSame(compileFilters(undefined, {}), nothing);
   const blank = described(SELECTOR, " ");
-  t.strictSame(compileFilters({ ...unknown, blank }, {}), { ...nothing, applied: { blank } });
+  t.strictSame(compileFilters({ ...unknown, blank }, {}), { ...nothing, noLocal: false, applied: { blank } });
 
   for (const [descriptor, value, description] of [
     [SELECTOR, 5, /"only" must hold a string/],
