@@ -2,6 +2,7 @@ import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { get as getSecurely } from "node:https";
 import { setTimeout as sleep } from "node:timers/promises";
+import { install } from "@sinonjs/fake-timers";
 import amqplib from "amqplib";
 import tap from "tap";
 import { matchesImported } from "../../src/broker/access/imported-hashes.js";
@@ -120,8 +121,7 @@ tap.test("no route gives anything to no user, a wrong user, or a user of another
     allowed(watcher).filter((line) => !/^GET|route$/.test(line) || /users|permissions|definitions/.test(line)),
     own,
   );
-  t.same(odd(await answers(basic("secret-user", "wrong")), [401, 429]), []);
-  await sleep(1000);
+  t.same(odd(await answers(basic("watcher", "wrong")), [401, 429]), []);
   t.same(await state(), before);
   const gets = lines.filter((line) => line.startsWith("GET"));
   t.same(
@@ -135,9 +135,14 @@ tap.test("failed logins are slowed, and sessions end with the password", async (
   const { broker, api } = await startManaged(t, { users: [ADMIN] });
   const root = clientOf(broker, basic(ADMIN.name, ADMIN.password));
   const session = clientOf(broker, `Bearer ${(await root("POST /api/session")).body.token}`);
+  const clock = install({ now: Date.now(), toFake: ["Date"] });
+  t.teardown(() => clock.uninstall());
   const guesses = await Promise.all(range(8).map((n) => clientOf(broker, basic("root", n))("GET /api/whoami")));
   t.same(guesses.map(({ status }) => status).sort(), [401, 401, 401, 401, 401, 429, 429, 429]);
   t.match(await root("GET /api/whoami"), { status: 429, headers: { "retry-after": "1" } });
+  clock.tick(1000);
+  t.match(await clientOf(broker, basic("root", "again"))("GET /api/whoami"), { status: 401 });
+  t.match(await root("GET /api/whoami"), { status: 429, headers: { "retry-after": "2" } });
   t.match(await session("GET /api/whoami"), { body: { name: "root" } });
   t.match(await session("DELETE /api/users/root"), { status: 400, body: { reason: /no administrator/ } });
   await session("PUT /api/users/root", { password: "another" });
