@@ -12,6 +12,7 @@ import { type Claims, isLapse } from "./azure/claims.js";
 import { Backoff } from "./backoff.js";
 import type { Counterpart, Plan } from "./dialects/counterpart.js";
 import { Doubts } from "./dialects/doubts.js";
+import { filterOptionIn } from "./dialects/filters.js";
 import { objectionTo, objectionToSource, redirected, termsOf } from "./link-answers.js";
 import { guaranteeOf } from "./link-options.js";
 import type { AnyOpening } from "./links.js";
@@ -184,7 +185,9 @@ export class ClientLink implements LinkOwner, Tenant {
 
   /** A peer that has not implemented what a dialect asked of it lacks a feature, whatever the link. */
   #refusal(error: AmqpError): AmqpError {
-    const lacking = error.condition === "amqp:not-implemented" && isSpelt(this.#opening.address);
+    const lacking =
+      error.condition === "amqp:not-implemented" &&
+      (isSpelt(this.#opening.address) || filterOptionIn(this.#opening.options) !== undefined);
     return amend(error, {}, lacking ? "unsupported" : "link-refused");
   }
 
