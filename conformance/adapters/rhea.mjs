@@ -30,7 +30,7 @@ const sender = connection.open_sender({ target: "out", ...modes });
 const waiting = [];
 
 function pump() {
-  while (waiting.length > 0 && sender.sendable()) sender.send({ body: waiting.shift() });
+  while (waiting.length > 0 && sender.is_open() && sender.sendable()) sender.send({ body: waiting.shift() });
 }
 
 receiver.on("message", ({ message }) => {

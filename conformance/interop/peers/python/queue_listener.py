@@ -3,13 +3,13 @@
 from collections import deque
 
 from proton import Delivery, Endpoint, Link, Terminus
-from proton.handlers import EndpointStateHandler, FlowController
+from proton.handlers import EndpointStateHandler
 from proton.reactor import Container
 
 
 class Queue:
     def __init__(self):
-        self.handlers = [FlowController(100), EndpointStateHandler(False, self)]
+        self.handlers = [EndpointStateHandler(False, self)]
         self.waiting = deque()
         self.consumers = {}
 
@@ -21,13 +21,19 @@ class Queue:
         asked, ours = (link.remote_source, link.source) if link.is_sender else (link.remote_target, link.target)
         if not asked.address:
             ours.type = Terminus.UNSPECIFIED
-            link.open()
-            link.close()
             return
         ours.address = asked.address
         if link.is_sender:
             link.snd_settle_mode = link.remote_snd_settle_mode
             self.consumers[link] = {}
+        else:
+            # Not FlowController, which stops giving any link credit once one sender has advanced its count.
+            link.flow(1000)
+
+    def on_link_local_open(self, event):
+        link = event.link
+        if (link.source if link.is_sender else link.target).type == Terminus.UNSPECIFIED:
+            link.close()
 
     def on_delivery(self, event):
         delivery, link = event.delivery, event.link
