@@ -73,6 +73,16 @@ async function expectAcquisitionUndone(t: ServerScene, { link, controller, txnId
   checkEqual("the state with which the message comes again", (await link.next()).first.state, undefined);
 }
 
+async function expectOutcomeElsewhereRefused({ link, controller }: Work<Receiver>): Promise<void> {
+  if (!controller.offers("amqp:multi-txns-per-ssn")) return;
+  const [one, other] = [await controller.declare(), await controller.declare()];
+  const count = link.messages.length;
+  link.settle(link.messages.at(-1)!, RELEASED);
+  link.grant(1, { properties: amqp.fields({ "txn-id": amqp.binary(one) }) });
+  link.settle((await link.receive(count + 1)).at(-1)!, within(other, ACCEPTED), { settled: false });
+  await link.session.connection.failure("detach", ROLLBACK);
+}
+
 function isIn(txnId: Buffer, state: Composite | undefined): boolean {
   return state?.kind === "transactional-state" && state.txnId?.equals(txnId) === true;
 }
@@ -363,28 +373,28 @@ export const WORK: readonly Case[] = [
     },
   },
   {
-    id: "transaction/retire-in-two",
+    id: "transaction/refuses-outcome-in-two",
     section: "4.4.2",
-    level: "MUST",
-    covers: ["4.4.2#2"],
+    level: "SHOULD",
     only: "server",
-    rule: "An outcome in one transaction for a delivery that is in another ends the control link with rollback.",
+    rule: "An outcome in one transaction, for a delivery whose outcome is in another, is refused.",
     async run(t) {
       const { link, controller, delivery } = await retiring(t, false);
       if (!controller.offers("amqp:multi-txns-per-ssn")) skip("the coordinator lacks multi-txns-per-ssn");
       const other = await controller.declare();
-      if (delivery.settled) return;
+      if (delivery.settled) skip("the resource settles a delivery before its transaction is discharged");
       link.settle(delivery, within(other, ACCEPTED), { settled: false });
-      await expectTerminated(controller);
+      await attempt(controller.discharge(other, false));
+      await link.session.connection.complaint();
     },
   },
   {
     id: "transaction/acquire-or-detach",
     section: "4.4.3",
     level: "MUST",
-    covers: ["4.4#1", "4.4.3#1", "4.4.3#2", "4.4.3#3", "0.2#10"],
+    covers: ["4.4#1", "4.4.2#2", "4.4.3#1", "4.4.3#2", "4.4.3#3", "0.2#10"],
     only: "server",
-    rule: "A flow with a txn-id either detaches the link with not-implemented, or acquires in that transaction: then a rollback finishes the delivery first, undoes it, and clears the id.",
+    rule: "A flow with a txn-id either detaches the link with not-implemented, or acquires in that transaction: then a rollback finishes the delivery, undoes it and clears the id, and an outcome in another transaction ends the control link.",
     async run(t) {
       await prepare(t, "stores");
       const setup = { ...SMALL_FRAMES, begin: { incomingWindow: 1 }, attach: { sndSettleMode: UNSETTLED } };
@@ -395,7 +405,9 @@ export const WORK: readonly Case[] = [
       const answer = await link.until("a transfer, or a detach", () => link.all("transfer")[0] ?? link.remoteDetach);
       const isRight = isIn(txnId, answer.state) || answer.error?.condition === "amqp:not-implemented";
       check(isRight, "a transfer in the transaction, or a detach with amqp:not-implemented", answer);
-      if (answer.kind === "transfer") await expectAcquisitionUndone(t, work);
+      if (answer.kind === "detach") return;
+      await expectAcquisitionUndone(t, work);
+      await expectOutcomeElsewhereRefused(work);
     },
   },
 ];

@@ -14,6 +14,9 @@ import { altered, startProxy } from "./tampering-proxy.js";
 const HOSTILE = `</pre><script>"&\u001b[2J\n]]>`;
 const SAMPLE = ["--id", "header/answered,close/answered,transfer/accepted,credit/is-used-up"];
 
+// Node would read the machine's authorities anew for each of the many commands here.
+delete process.env.NODE_EXTRA_CA_CERTS;
+
 const folder = scratchFolder();
 const portOf = (url) => Number(new URL(url).port);
 const conformance = (t, ...args) => run(t, ["conformance", ...args]);

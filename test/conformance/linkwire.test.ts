@@ -7,7 +7,8 @@ import { matches, parseCaseList } from "../../conformance/selection.js";
 import { CASES } from "../../conformance/cases/cases.js";
 import { ROOT } from "../../tools/peers/cache.js";
 import { Child } from "../../tools/peers/child.js";
-import { COMMAND, startLinkwire } from "../../tools/peers/linkwire.js";
+import { startLinkwire } from "../../tools/peers/linkwire.js";
+import { MAIN } from "../cli/command.js";
 import { watchdog } from "../support/scenario.js";
 
 /** Low enough for the cases that go past a limit. */
@@ -26,7 +27,7 @@ async function expectConformance(t, skipsFile, ...args) {
     "warn",
   ];
   // Node would read the machine's authorities anew for each start of the client.
-  const child = new Child([process.execPath, COMMAND, "conformance", ...args, ...options], {
+  const child = new Child([process.execPath, MAIN, "conformance", ...args, ...options], {
     env: { NODE_EXTRA_CA_CERTS: "" },
   });
   const status = await child.exited;

@@ -83,7 +83,7 @@ export class Transaction {
     return true;
   }
 
-  /** It was given the outcome of a delivery that is in another transaction. Section 4.4.2 asks for the link's end. */
+  /** It was given the outcome of a delivery that is in another transaction, which section 4.4.2 does not allow. */
   failForClash(): void {
     this.fail(refused("not-allowed", "one of its deliveries is part of another transaction"));
     this.endControlLink?.(this.failure!);
