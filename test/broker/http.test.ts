@@ -1,5 +1,7 @@
+import { createHash } from "node:crypto";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
+import { request } from "node:http";
 import { get as getSecurely } from "node:https";
 import { setTimeout as sleep } from "node:timers/promises";
 import { install } from "@sinonjs/fake-timers";
@@ -148,6 +150,54 @@ tap.test("failed logins are slowed, and sessions end with the password", async (
   await session("PUT /api/users/root", { password: "another" });
   t.match(await session("GET /api/whoami"), { status: 401 });
   for (const path of ["/healthz", "/readyz"]) t.match(await api(`GET ${path}`), { status: 200 });
+});
+
+tap.test("a login that ends while its request's body is coming does nothing", async (t) => {
+  const { broker } = await startManaged(t, { users: [ADMIN] });
+  const authorization = basic(ADMIN.name, ADMIN.password);
+  const root = clientOf(broker, authorization);
+  await root("GET /api/whoami");
+  const slow = ["POST /api/session", "PUT /api/vhosts/late"].map((line) => {
+    const [method, path] = line.split(" ");
+    return request(broker.httpUrl + path, { method, headers: { authorization, expect: "100-continue" } });
+  });
+  await Promise.all(slow.map((asking) => once(asking, "continue")));
+  await root("PUT /api/users/root", { password: "another" });
+  for (const asking of slow) {
+    const [response] = await once(asking.end("{}"), "response");
+    t.equal(response.resume().statusCode, 401);
+  }
+});
+
+tap.test("imported users log in with each of RabbitMQ's hashes, and the last of one name counts", async (t) => {
+  const { broker, api } = await startManaged(t);
+  const salt = Buffer.from("908dc60a", "hex");
+  const users = ["sha256", "sha512", "md5"].map((name) => ({
+    name,
+    tags: "administrator",
+    hashing_algorithm: `rabbit_password_hashing_${name}`,
+    password_hash: Buffer.concat([salt, createHash(name).update(salt).update("pässword").digest()]).toString("base64"),
+  }));
+  t.match(await api("POST /api/definitions", { users: [users[0], { ...users[0], tags: "" }] }), { status: 400 });
+  const permissions = users.map(({ name }) => ({ user: name, vhost: "/", ...ALL }));
+  t.match(await api("POST /api/definitions", { users, permissions }), { body: { imported: { users: 3 } } });
+  for (const { name } of users) {
+    t.match(await clientOf(broker, basic(name, "pässword"))("GET /api/whoami"), { body: { name } });
+    t.match(await clientOf(broker, basic(name, "password"))("GET /api/whoami"), { status: 401 });
+    await t.resolves(connectTo(t, broker.url.replace("//", `//${name}:p%C3%A4ssword@`), { sasl: ["PLAIN"] }));
+  }
+});
+
+tap.test("bad JSON is located, but not quoted", async (t) => {
+  const { api } = await startManaged(t);
+  const file = `{"users": [{\n  "name": "ann",\n  "password": 'hunter2',\n  "tags": "administrator"\n}]}`;
+  for (const [text, line] of [
+    [file, 3],
+    ['{\n"password": hunter2}', 2],
+  ]) {
+    const { body } = await api("POST /api/definitions", Buffer.from(text));
+    t.equal(body.reason, `the body is not valid JSON: something unexpected near line ${line}`);
+  }
 });
 
 tap.test("foreign origins and hosts, large bodies and bad JSON are refused", async (t) => {

@@ -1,3 +1,4 @@
+import { once } from "node:events";
 import { Readable } from "node:stream";
 import amqplib from "amqplib";
 import t from "tap";
@@ -137,4 +138,22 @@ t.test("the management commands", async (t) => {
   t.match(await run(t, ["users", "add", "ann", "--administrator"], { env, input: "pass word\r\n" }), { code: 0 });
   const login = { LINKWIRE_HTTP_URL: broker.httpUrl.replace("//", "//ann@"), LINKWIRE_PASSWORD: "pass word" };
   t.match(await run(t, ["users"], { env: login }), { code: 0, stdout: /^NAME +TAGS\nann +\["administrator"\]\n$/ });
+});
+
+t.test("users revoke and users delete close the user's connections", async (t) => {
+  const root = { name: "root", password: "100%", roles: ["administrator"] };
+  const { broker } = await startManaged(t, { users: [root, ...users, { ...users[0], name: "bob" }] });
+  const env = { LINKWIRE_HTTP_URL: broker.httpUrl.replace("//", "//root@"), LINKWIRE_PASSWORD: root.password };
+  for (const [verb, name, refusal] of [
+    ["revoke", "ann", /ConnectionClose/],
+    ["delete", "bob", /ACCESS.REFUSED/],
+  ]) {
+    const url = broker.url.replace("//", `//${name}:hunter2@`);
+    const ended = once(await amqplib.connect(url), "close");
+    t.match(await run(t, ["users", verb, name], { env }), { code: 0 });
+    t.match(await ended, [{ code: 320 }]);
+    await t.rejects(amqplib.connect(url), refusal);
+  }
+  t.match(await run(t, ["users", "--url", broker.httpUrl.replace("//", "//root:100%@")]), { code: 2, stderr: /%25/ });
+  t.match(await run(t, ["queues", "--vhost", ""], { env }), { code: 2, stderr: /cannot be used over HTTP/ });
 });

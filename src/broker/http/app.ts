@@ -99,16 +99,18 @@ async function answer(
   maxBytes: number,
 ): Promise<Response> {
   const { incoming } = context.env;
-  const user = await broker.logins.identify(incoming.headers.authorization, incoming.socket.remoteAddress ?? "");
+  const address = incoming.socket.remoteAddress ?? "";
   const { needs, handle } = typeof route === "function" ? { needs: undefined, handle: route } : route;
   const changes = !["GET", "HEAD"].includes(context.req.method);
-  const demandRole = (): void => {
+  const admit = async (): Promise<string | undefined> => {
+    const user = await broker.logins.identify(incoming.headers.authorization, address);
     if (needs && !broker.users.hasRole(user, needs)) throw new Problem(403, `this needs a user with the tag ${needs}`);
+    return user;
   };
-  demandRole();
+  const user = await admit();
   const body = changes ? await readBody(incoming, maxBytes) : NO_BODY;
-  // The body may have been long in coming.
-  demandRole();
+  // While the body was coming, the password, the session or the role may have ended.
+  if (changes) await admit();
   if (changes && broker.hosts.context.stopping) throw new Problem(503, "the broker is closing");
   const result = await handle(new Call(broker, context, user, body));
   if (changes) await broker.hosts.stored();

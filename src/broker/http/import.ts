@@ -100,15 +100,16 @@ export class Import {
 
   async #addAccess(file: Definitions): Promise<void> {
     const { hosts, users } = this.#broker;
-    const changed: User[] = [];
+    // Of two with one name, the last counts.
+    const changed = new Map<string, User>();
     await this.#each("users", file.users, async (given, omit) => {
       const [user, unknown] = changedUser(given.name, users.get(given.name), given, await credentialIn(given));
-      changed.push(user);
+      changed.set(user.name, user);
       unknown.forEach(omit);
     });
     // The last thing that can refuse the whole file, and nothing has changed yet.
-    if (changed.length > 0) demandAdministrator(users, changed);
-    for (const user of changed) await users.put(user);
+    if (changed.size > 0) demandAdministrator(users, [...changed.values()]);
+    for (const user of changed.values()) await users.put(user);
 
     await this.#each("vhosts", file.vhosts, (given, omit) => {
       hosts.declare(given.name);

@@ -23,10 +23,18 @@ export function parseJson(bytes: Uint8Array): unknown {
   try {
     json = text === "" ? {} : JSON.parse(text);
   } catch (error) {
-    throw new Problem(400, `the body is not valid JSON: ${messageOf(error)}`);
+    throw new Problem(400, `the body is not valid JSON: ${withoutExcerpt(messageOf(error), text)}`);
   }
   checkEncodable(json, 0);
   return json;
+}
+
+/** For some faults V8 gives no position, but quotes the text on both sides. That may be a password. */
+function withoutExcerpt(complaint: string, text: string): string {
+  const excerpt = /"(.*)"(?:\.{3})? is not valid JSON$/s.exec(complaint.replace(/^Unexpected token '.+?', /s, ""))?.[1];
+  if (excerpt === undefined) return complaint;
+  const middle = text.indexOf(excerpt) + excerpt.length / 2;
+  return `something unexpected near line ${text.slice(0, middle).split("\n").length}`;
 }
 
 /** What passes can be stored, so no change is made in memory and then fails on its way to the disk. */

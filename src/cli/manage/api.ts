@@ -34,9 +34,9 @@ export class Api {
     if (url?.protocol !== "http:" && url?.protocol !== "https:") {
       throw new UsageError("--url must be that of the management API: http://[USER@]HOST:PORT, or https://.");
     }
-    const password = decodeURIComponent(url.password) || process.env["LINKWIRE_PASSWORD"];
+    const password = decoded(url.password) || process.env["LINKWIRE_PASSWORD"];
     if (url.username && !password) throw new UsageError("The URL has a user but no password. Set LINKWIRE_PASSWORD.");
-    this.#auth = url.username ? `${decodeURIComponent(url.username)}:${password}` : undefined;
+    this.#auth = url.username ? `${decoded(url.username)}:${password}` : undefined;
     this.#url = url;
     this.#flags = flags;
     this.#context = context;
@@ -89,6 +89,14 @@ export class Api {
   /** Bodies are left out, since they may hold passwords and their hashes. */
   #trace(mark: string, line: string): void {
     if (this.#context.wiretap) process.stderr.write(`${clock()} ${mark} ${escapeUnprintable(line)}\n`);
+  }
+}
+
+function decoded(part: string): string {
+  try {
+    return decodeURIComponent(part);
+  } catch {
+    throw new UsageError("The URL's user or password has a % that starts no escape. Write it as %25.");
   }
 }
 

@@ -4,7 +4,7 @@ import { type Context, positiveInteger, readFile, setAction } from "../command.j
 import { isClosedPipe, Output } from "../output.js";
 import { formatTable } from "../table.js";
 import { escapeUnprintable } from "../text.js";
-import { Api, type ApiFlags, type Row } from "./api.js";
+import { Api, type ApiFlags, path, type Row } from "./api.js";
 
 export interface Call<Flags> extends Context {
   readonly api: Api;
@@ -62,8 +62,8 @@ export class Verbs {
   list(columns: Columns): void {
     const name = this.#group.name();
     this.add("list", `show the ${name}`, "list --vhost shop", [inVhost("all"), asJson()], async ({ api, flags }) => {
-      const scope = flags.vhost === undefined ? "" : `/${encodeURIComponent(flags.vhost)}`;
-      await show(await api.json("GET", `/api/${name}${scope}`), columns, flags);
+      const target = flags.vhost === undefined ? path`${name}` : path`${name}/${flags.vhost}`;
+      await show(await api.json("GET", target), columns, flags);
     });
   }
 }
