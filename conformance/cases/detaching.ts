@@ -123,11 +123,12 @@ export const DETACHING: readonly Case[] = [
     only: "client",
     rule: "A client that comes back to a link which was detached with an error resumes it, with an unsettled map.",
     async run(t) {
-      const sender = await t.link({ attach: { rcvSettleMode: SECOND } });
+      // Its credit shows that the link is open. A detach before that could be taken for a refusal.
+      const sender = await t.sender({ attach: { rcvSettleMode: SECOND } });
       await sender.detach({ closed: false, error: { kind: "error", condition: "amqp:link:detach-forced" } });
       const again = (): Link | undefined =>
         sender.session.links.find((link) => link !== sender && link.name === sender.name);
-      const link = await attempt(sender.session.until("an attach", again, undefined, 1000));
+      const link = await attempt(sender.session.until("an attach", again));
       if (!link) skip("the client does not come back to a link that has failed");
       check(link.remote!.unsettled, "an unsettled map", link.remote);
     },

@@ -318,7 +318,7 @@ export const RESUMPTION: readonly Case[] = [
     rule: "A peer whose suspending detach crosses a closing one attaches again, and closes the link.",
     async run(t) {
       const link = await reduced(t);
-      const detach = await attempt(link.until("a detach", () => link.remoteDetach, 1000));
+      const detach = await attempt(link.until("a detach", () => link.remoteDetach));
       if (!detach || detach.closed) skip("the client does not suspend a link of its own accord");
       link.sendDetach();
       const { session } = link;

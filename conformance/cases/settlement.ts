@@ -177,7 +177,7 @@ export const SETTLEMENT: readonly Case[] = [
       await t.feed(labelled("1"));
       const delivery = await receiver.next();
       receiver.accept(delivery);
-      const reported = await attempt(receiver.until("a disposition", () => delivery.dispositions[0], 1000));
+      const reported = await attempt(receiver.until("a disposition", () => delivery.dispositions[0], 2000));
       if (!reported) skip("the target does not settle in answer to an outcome, which is what would show it");
       receiver.settle(delivery, RELEASED, { settled: false });
       receiver.grant(1);
@@ -228,7 +228,7 @@ export const SETTLEMENT: readonly Case[] = [
       receiver.grant(5);
       const [trial, before, first, last, after] = await receiver.receive(5);
       receiver.accept(trial!);
-      const answers = !before!.settled && (await attempt(receiver.until("a disposition", () => trial!.settled, 1000)));
+      const answers = !before!.settled && (await attempt(receiver.until("a disposition", () => trial!.settled, 2000)));
       if (!answers) skip("the target does not settle in answer to an outcome, which is what would show it");
       receiver.settle(first!, ACCEPTED, { last: last!.id, settled: false });
       for (const delivery of [first!, last!]) await receiver.settlement(delivery);

@@ -9,7 +9,7 @@ import type { Scene } from "../scene/scene.js";
 import { expectJust, LAST_SERIAL, receivedInPieces, SMALL_FRAMES } from "./steps.js";
 
 /** How long a case that is about something else waits for an echo, which is only a SHOULD. */
-const ECHO_MS = 1000;
+const ECHO_MS = 2000;
 
 /** The target's flow state, once what it was about to send anyway has come. */
 export async function echoed(t: Scene, link: Link): Promise<Frame> {

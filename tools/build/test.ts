@@ -40,7 +40,7 @@ const SUITES: Record<string, Suite> = {
   },
   interop: { ...LONG, folders: ["conformance/interop"], takes: isInteropTest },
   endurance: { ...LONG, folders: ["test/endurance"], takes: isEnduranceTest },
-  conformance: { jobs: 1, timeoutMs: 120_000, folders: ["test/conformance"], takes: isConformanceRun },
+  conformance: { jobs: 3, timeoutMs: 180_000, folders: ["test/conformance"], takes: isConformanceRun },
   packaging: { ...LONG, folders: ["test/packaging"], takes: isInstallTest },
 };
 
