@@ -1,5 +1,5 @@
 // Writes the *.generated.ts files. It runs before every build.
-import { mkdirSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { emitAsciiReaders } from "./ascii.js";
 import { modules } from "./composites.js";
@@ -7,10 +7,15 @@ import { emitConsole } from "./console.js";
 import { emitModule } from "./emit.js";
 import { emitNames } from "./names.js";
 
-writeFileSync("src/codec/ascii.generated.ts", emitAsciiReaders());
-writeFileSync("src/cli/frames/names.generated.ts", emitNames(modules));
-writeFileSync("src/broker/http/console.generated.ts", await emitConsole());
+/** Leaves a file that is up to date alone, because a linter or another build may be reading it. */
+function write(path: string, text: string): void {
+  if (!existsSync(path) || readFileSync(path, "utf8") !== text) writeFileSync(path, text);
+}
+
+write("src/codec/ascii.generated.ts", emitAsciiReaders());
+write("src/cli/frames/names.generated.ts", emitNames(modules));
+write("src/broker/http/console.generated.ts", await emitConsole());
 for (const module of modules) {
   mkdirSync(dirname(module.path), { recursive: true });
-  writeFileSync(module.path, emitModule(module));
+  write(module.path, emitModule(module));
 }
