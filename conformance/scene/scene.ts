@@ -11,6 +11,7 @@ import { type Line, Wire } from "../peer/wire.js";
 
 /** How long something must fail to happen. A slow target can pass by this, and never fail. */
 const QUIET_MS = 100;
+const QUIET_STEPS = 25;
 /** How long tidying up waits for each answer. */
 const FAREWELL_MS = 1000;
 
@@ -104,8 +105,9 @@ export abstract class Scene {
     checkEqual("the messages that came out of the target", this.#arrived().map(labelOf).sort(), labels.toSorted());
   }
 
-  quiet(): Promise<void> {
-    return sleep(QUIET_MS);
+  /** In steps, so that time in which this process was too busy to send or read does not pass for silence. */
+  async quiet(): Promise<void> {
+    for (let step = 0; step < QUIET_STEPS; step++) await sleep(QUIET_MS / QUIET_STEPS);
   }
 
   /** Drops every connection, and makes a case that is still running fail. */
