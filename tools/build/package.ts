@@ -1,6 +1,6 @@
 // Builds what is shipped: dist/esm, and dist/cjs for Jest and other CommonJS users, each with its declarations.
 import { chmodSync, rmSync } from "node:fs";
-import { resolve } from "node:path";
+import { normalize, relative, resolve } from "node:path";
 import ts from "typescript";
 import { placeAdapters } from "./adapters.js";
 import { bundleCommand } from "./command.js";
@@ -16,9 +16,13 @@ function fail(diagnostics: readonly ts.Diagnostic[]): never {
   throw new Error(`The build failed.\n${ts.formatDiagnostics(diagnostics, host)}`);
 }
 
+/** Working these out is most of a build, and both formats have the same. By their path inside the format's folder. */
+const declarations = new Map<string, string>();
+
 function compile(outDir: string, type: string, exclude: readonly string[], format: Record<string, string>): void {
   // `npm run typecheck` checks the types. Leaving that out here makes every install from git quicker.
-  const compilerOptions = { ...format, outDir, rootDir: ".", declaration: true, noCheck: true };
+  const types = declarations.size === 0 ? { declaration: true } : { noResolve: true, types: [] };
+  const compilerOptions = { ...format, ...types, outDir, rootDir: ".", noCheck: true };
   const config = {
     extends: "./tsconfig.json",
     compilerOptions,
@@ -29,10 +33,18 @@ function compile(outDir: string, type: string, exclude: readonly string[], forma
   if (errors.length > 0) fail(errors);
 
   const program = ts.createProgram(fileNames, options);
-  const entries = Object.values(ENTRY_POINTS).map((file) => resolve(outDir, file.replace(/\.js$/, ".d.ts")));
+  const scripts: string[] = [];
   const { diagnostics } = program.emit(undefined, (file, text) => {
-    ts.sys.writeFile(file, entries.includes(resolve(file)) ? LIBRARIES + text : text);
+    const path = relative(outDir, file);
+    if (path.endsWith(".d.ts")) return void declarations.set(path, text);
+    if (path.endsWith(".js")) scripts.push(path);
+    ts.sys.writeFile(file, text);
   });
+  const entries = Object.values(ENTRY_POINTS).map((file) => normalize(file));
+  for (const script of scripts) {
+    const path = script.replace(/\.js$/, ".d.ts");
+    ts.sys.writeFile(resolve(outDir, path), (entries.includes(script) ? LIBRARIES : "") + declarations.get(path)!);
+  }
   const problems = [...program.getOptionsDiagnostics(), ...program.getSyntacticDiagnostics(), ...diagnostics];
   if (problems.length > 0) fail(problems);
   writeManifest(outDir, { type });
