@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Scenario } from "../description.js";
 import { END, numbered, put, remaining, share, sorted, take, untilEnd } from "../steps.js";
 
@@ -114,6 +115,8 @@ export const routing: Scenario[] = [
       t.strictSame(sorted((await share(receivers, 10)).flat()), TEN);
       await put(connection, published, [10]);
       for (const receiver of receivers) await receiver.close();
+      // Nothing on the wire says when Artemis has deleted it, and a receiver that attached at once has got nothing.
+      await sleep(2000);
       t.strictSame(await sinceSubscribing(connection, address), []);
     },
   },
