@@ -13,7 +13,7 @@ import type { BrokerWorkload } from "./workers/job.js";
 export const BROKERS = {
   linkwire: () => startLinkwire(),
   rabbitmq: () => startRabbitMq(),
-  artemis: () => startArtemis(),
+  artemis: () => startArtemis({ fullSpeed: true }),
 } satisfies Record<string, () => Promise<Broker>>;
 
 export type BrokerId = keyof typeof BROKERS;

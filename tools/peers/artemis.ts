@@ -23,7 +23,12 @@ const PERMISSIONS = [
 /** The queue where Artemis puts messages that were rejected, or that failed too often. */
 export const DEAD_LETTERS = "DLQ";
 
+/** The JVM reads this after its command line, whose options favour a quick start. */
+const FULL_SPEED = { _JAVA_OPTIONS: "-XX:TieredStopAtLevel=4 -XX:-UseSerialGC -XX:+UseParallelGC -Xms2g -Xmx2g" };
+
 export interface ArtemisOptions {
+  /** With the optimizing compiler and a collector for throughput, as a benchmark needs. */
+  readonly fullSpeed?: boolean;
   /** Anycast queues that exist from the start. Any other address is created on first use, by default as multicast. */
   readonly queues?: readonly string[];
   /** For every address, by their names in broker.xml: `{ "max-delivery-attempts": 3 }`. */
@@ -72,7 +77,7 @@ export async function startArtemis(options: ArtemisOptions = {}): Promise<Broker
     version: program.version,
     port,
     ...LOGIN,
-    launch: () => program.start(args, { cwd: scratch.path }),
+    launch: () => program.start(args, { cwd: scratch.path, env: options.fullSpeed ? FULL_SPEED : {} }),
     ready: /^ready$/,
     cleanUp: () => scratch.remove(),
   });
