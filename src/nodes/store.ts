@@ -31,6 +31,8 @@ export interface StoredRecord {
   readonly kind: string;
   readonly key: string;
   readonly value: Uint8Array;
+  /** The queue that it belongs to, for a store that hands queues from one broker to another. Others need not keep it. */
+  readonly queue?: number | undefined;
 }
 
 /** An entry is added once, and is updated or removed only while it is there, by a later commit than its own. */

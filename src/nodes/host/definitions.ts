@@ -2,6 +2,7 @@
 import { decode, decodeExact, encode } from "../../codec/standalone.js";
 import type { Arguments } from "../queue/settings.js";
 import { type DistributorType, argumentsKey } from "../routing/routes.js";
+import type { DefinitionName } from "../shared-store.js";
 import type { StoredRecord } from "../store.js";
 
 /** What makes a queue a topic's subscription. */
@@ -55,6 +56,16 @@ export type Kind = keyof Definitions;
 
 export const HOST_RECORD = "virtual-host";
 
+/** Every virtual host has these, as 0-9-1 demands. */
+export const BUILT_IN: Readonly<Record<string, DistributorType>> = {
+  "": "direct",
+  "amq.direct": "direct",
+  "amq.fanout": "fanout",
+  "amq.topic": "topic",
+  "amq.headers": "headers",
+  "amq.match": "headers",
+};
+
 export function entriesOf(args: Arguments): ReadonlyMap<string, unknown> {
   return new Map(Object.entries(args));
 }
@@ -93,4 +104,17 @@ export function definitionIn<K extends Kind>({ value }: StoredRecord): { host: s
     ...(subscription && { subscription: { ...subscription, filter: decodeExact(subscription.filter) } }),
   };
   return { host, definition: definition as unknown as Definitions[K] };
+}
+
+/** The records that must exist for this one to. */
+export function needsOf<K extends Kind>(kind: K, host: string, definition: Definitions[K]): DefinitionName[] {
+  const needs = [{ kind: HOST_RECORD, key: host }];
+  if (kind !== "binding") return needs;
+  const { source, destination, toQueue } = definition as BindingDefinition;
+  const need = (kind: Kind, name: string): void => {
+    if (kind === "queue" || !Object.hasOwn(BUILT_IN, name)) needs.push({ kind, key: JSON.stringify([host, name]) });
+  };
+  need("distributor", source);
+  need(toQueue ? "queue" : "distributor", destination);
+  return needs;
 }

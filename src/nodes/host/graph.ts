@@ -4,10 +4,10 @@ import { addCounts, noCounts } from "../queue/counts.js";
 import { type Home, Queue } from "../queue/queue.js";
 import { type Binding, Distributor } from "../routing/distributor.js";
 import { Router } from "../routing/router.js";
-import type { DistributorType } from "../routing/routes.js";
 import { GlobalTransactions } from "../transactions/global-transactions.js";
 import type { Caller } from "./caller.js";
 import {
+  BUILT_IN,
   type BindingDefinition,
   type Definitions,
   type DistributorDefinition,
@@ -17,16 +17,6 @@ import {
   recordOf,
 } from "./definitions.js";
 import { hostDeleted, refused } from "./refusals.js";
-
-/** Every virtual host has these, as 0-9-1 demands. */
-const BUILT_IN: Readonly<Record<string, DistributorType>> = {
-  "": "direct",
-  "amq.direct": "direct",
-  "amq.fanout": "fanout",
-  "amq.topic": "topic",
-  "amq.headers": "headers",
-  "amq.match": "headers",
-};
 
 /** A virtual host's nodes and bindings, kept in step with the store. It asks nobody's permission. */
 export class Graph implements Home {

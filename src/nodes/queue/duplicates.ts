@@ -30,6 +30,7 @@ export function queueOfSighting({ key }: StoredRecord): number {
 /** The ids that a queue has taken within its window. */
 export class Duplicates {
   readonly #journal: Journal;
+  readonly #queue: number;
   readonly #prefix: string;
   readonly #windowMs: number;
   readonly #size: number;
@@ -38,6 +39,7 @@ export class Duplicates {
 
   constructor(journal: Journal, queue: number, windowMs: number, size = DEFAULT_SIZE) {
     this.#journal = journal;
+    this.#queue = queue;
     this.#prefix = `${queue}/`;
     this.#windowMs = windowMs;
     this.#size = size;
@@ -62,7 +64,10 @@ export class Duplicates {
     const at = Date.now();
     this.#add({ id, at, stored });
     if (!stored) return undefined;
-    return { kind: "put", record: { kind: SEEN_RECORD, key: this.#prefix + id, value: encode(at) } };
+    return {
+      kind: "put",
+      record: { kind: SEEN_RECORD, key: this.#prefix + id, queue: this.#queue, value: encode(at) },
+    };
   }
 
   /** Its message was not taken after all, so the sender may try again. */
@@ -84,6 +89,7 @@ export class Duplicates {
     const { id, stored } = sighting;
     if (this.#seen.get(id) !== sighting) return;
     this.#seen.delete(id);
-    if (stored) this.#journal.insist({ kind: "delete", record: { kind: SEEN_RECORD, key: this.#prefix + id } });
+    if (!stored) return;
+    this.#journal.insist({ kind: "delete", record: { kind: SEEN_RECORD, key: this.#prefix + id, queue: this.#queue } });
   }
 }
