@@ -42,7 +42,10 @@ export interface Ownership {
 
 /** Each does nothing, and is no error, where its condition does not hold. */
 export type Amendment =
-  /** Provided that what it needs exists, and that there is none of that name or `replaces` is set. */
+  /**
+   * Provided that what it needs or is tied to exists, that there is none of that name or `replaces` is set, and that its
+   * queue's number is no other's. Replacing a queue with itself keeps the owner; with another, it drops the old one.
+   */
   | { readonly kind: "put"; readonly definition: Definition; readonly replaces: boolean }
   /** Provided that it is the queue with this number, if one is given. */
   | { readonly kind: "delete"; readonly name: DefinitionName; readonly queue?: number | undefined }
@@ -61,7 +64,7 @@ export interface View {
   readonly members: readonly Member[];
   /** Rises with each commit that changes a definition, in the order of the commits. */
   readonly version: number;
-  /** Of the definitions that have changed since the version that was asked for. Since 0, all that exist. */
+  /** Of the definitions that have changed since the version that was asked for. Since 0, all that exist. In no order. */
   readonly revisions: readonly Revision[];
 }
 
@@ -91,7 +94,9 @@ export class LeaseLost extends Error {
  * Its `load` finds nothing, because queues come one at a time, by `loadQueue`.
  *
  * Every write checks the caller's lease in the commit that makes it, and rejects with `LeaseLost` without one. `commit`
- * also refuses to touch a queue that another member owns, and leaves out the changes to queues that no longer exist.
+ * leaves out the changes to queues that no longer exist. If it touches a queue that the caller does not own, it changes
+ * nothing and rejects with `LeaseLost`. A `drop` also deletes the queue's definition. After any `LeaseLost`, every write
+ * rejects until the next `join`. A read that finds the lease gone rejects too; one made without a lease just reads.
  *
  * While the database is away, or a commit's replication is in doubt, calls wait and are tried again, with the effect of
  * having run once. Only `beat`, `look` and `expel` fail instead, within a few seconds. So a call that rejects with
@@ -106,11 +111,11 @@ export interface SharedStore extends Store {
   join(profile: Uint8Array): Promise<number>;
   /** Deleted definitions are remembered until every member has seen that. A beat waits for no commit and no standby. */
   beat(seen: number): Promise<void>;
-  /** Needs no lease. */
+  /** Needs no lease, but only a member can count on seeing every deletion: after a `join`, look since 0. */
   look(since: number): Promise<View>;
   /** Ends another's lease, unless it has beaten since. No write of its can come after this. */
   expel(member: Pick<Member, "epoch" | "beats">): Promise<void>;
-  /** Ends the caller's own lease. */
+  /** Ends the caller's own lease. It is no error if that has been taken away unnoticed. */
   leave(): Promise<void>;
   /** Makes every call that waits reject with `LeaseLost`, and every write until the next `join`. */
   renounce(): void;

@@ -24,6 +24,8 @@ const isEnduranceTest = (file: string): boolean => file.startsWith("test/enduran
 /** Each of their steps starts a process, which together would take a sixth of the time that `npm test` has. */
 const isCommandTest = (file: string): boolean => file.startsWith("test/cli/");
 
+const isClusterTest = (file: string): boolean => file.startsWith("test/cluster/");
+
 const isConformanceRun = (file: string): boolean => file.startsWith("test/conformance/");
 
 const isInteropTest = (file: string): boolean => file.startsWith("conformance/interop/");
@@ -36,13 +38,16 @@ const SUITES: Record<string, Suite> = {
     // The short files come last, so that no core idles at the end.
     folders: ["test", "conformance", "src"],
     takes: (file) =>
-      ![isInstallTest, isCommandTest, isEnduranceTest, isInteropTest, isConformanceRun].some((is) => is(file)),
+      ![isInstallTest, isCommandTest, isClusterTest, isEnduranceTest, isInteropTest, isConformanceRun].some((is) =>
+        is(file),
+      ),
     // One more than CI has cores, because scenarios wait for timers.
     jobs: 3,
     timeoutMs: 90_000,
     coverage: true,
   },
   command: { jobs: 3, timeoutMs: 120_000, folders: ["test/cli"], takes: isCommandTest },
+  cluster: { jobs: 3, timeoutMs: 180_000, folders: ["test/cluster"], takes: isClusterTest },
   interop: { ...LONG, folders: ["conformance/interop"], takes: isInteropTest },
   endurance: { ...LONG, folders: ["test/endurance"], takes: isEnduranceTest },
   conformance: { jobs: 3, timeoutMs: 180_000, folders: ["test/conformance"], takes: isConformanceRun },

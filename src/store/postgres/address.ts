@@ -1,0 +1,36 @@
+import { AmqpError } from "../../errors/amqp-error.js";
+
+const DEFAULT_SCHEMA = "linkwire";
+/** PostgreSQL cuts longer names short, so that two could name the same schema. */
+const MAX_NAME_BYTES = 63;
+const PARTS = /^postgres(?:ql)?:\/\/([^/?#]*@)?([^/?#@]*)(\/[^?#@]*)?(\?[^#@]*)?$/i;
+
+export interface Address {
+  /** One for each host, for `pg`. They hold the password. */
+  readonly urls: readonly string[];
+  readonly schema: string;
+  /** For logs and errors. */
+  readonly shown: string;
+}
+
+/** No error quotes the URL: in one that is malformed, the password could be anywhere. */
+export function parseAddress(url: string): Address {
+  const [whole, login = "", hosts = "", path = "", query] = PARTS.exec(url) ?? [];
+  const parameters = new URLSearchParams(query);
+  const schema = parameters.get("schema") ?? DEFAULT_SCHEMA;
+  parameters.delete("schema");
+  const urls = hosts.split(",").map((host) => `postgres://${login}${host}${path}?${parameters}`);
+  // A URL of a Unix socket may have a user and no host.
+  if (whole === undefined || !hosts.split(",").every((host) => URL.canParse(`postgres://${host}`))) {
+    throw new AmqpError(
+      "invalid-argument",
+      "The store's URL must look like postgres://USER:PASSWORD@HOST:PORT,HOST:PORT/DATABASE?schema=NAME, " +
+        'with any "/", "?", "#" or "@" inside a part percent-encoded',
+    );
+  }
+  if (schema === "" || schema.includes("\0") || Buffer.byteLength(schema) > MAX_NAME_BYTES) {
+    throw new AmqpError("invalid-argument", `The store's schema needs a name of 1 to ${MAX_NAME_BYTES} bytes`);
+  }
+  const suffix = schema === DEFAULT_SCHEMA ? "" : `?schema=${encodeURIComponent(schema)}`;
+  return { urls, schema, shown: `postgres://${hosts}${path}${suffix}` };
+}

@@ -1,0 +1,34 @@
+import { AmqpError, messageOf } from "../../errors/amqp-error.js";
+import type { Log } from "../../nodes/context.js";
+import type { SharedStore } from "../../nodes/shared-store.js";
+import { Database } from "./database.js";
+import { PostgresStore } from "./postgres-store.js";
+import { reach } from "./reach.js";
+import { migrate } from "./schema.js";
+import type { Session } from "./session.js";
+
+export interface PostgresOptions {
+  readonly log: Log;
+  /** Gives up opening. It has no effect on a store that is open. */
+  readonly signal?: AbortSignal | undefined;
+}
+
+/** Opens the store at a `postgres://` URL, and creates or upgrades its schema if need be. */
+export async function openPostgresStore(url: string, { log, signal }: PostgresOptions): Promise<SharedStore> {
+  const database = await Database.at(url, log);
+  const prepare = async (session: Session): Promise<string> => {
+    await session.query({ text: "begin" });
+    const secret = await migrate(session, database.address.schema);
+    await session.query({ text: "commit" });
+    return secret;
+  };
+  try {
+    // The first `join` takes the schema to the standby, so this need not wait for one.
+    return new PostgresStore(database, await reach(database, { name: "opens" }, signal, prepare), log);
+  } catch (cause) {
+    database.close();
+    if (signal?.aborted) throw new AmqpError("aborted", "Opening the store was aborted", { cause: signal.reason });
+    const message = `Could not open the store at ${database.address.shown}: ${messageOf(cause)}`;
+    throw new AmqpError("store-failed", message, { cause });
+  }
+}

@@ -1,0 +1,57 @@
+import { randomBytes } from "node:crypto";
+import { Refusal, type Session } from "./session.js";
+import { DEFINITIONS } from "./sql/definitions.js";
+import { ENTRIES } from "./sql/entries.js";
+import { MEMBERS } from "./sql/members.js";
+import { TABLES } from "./sql/tables.js";
+import { VERDICTS } from "./sql/verdicts.js";
+
+/** Each takes the schema to the next version. Once released, one never changes. */
+const MIGRATIONS = [TABLES + DEFINITIONS + MEMBERS + VERDICTS + ENTRIES];
+
+/** Covers what the nodes put in the store as well as its tables and routines. */
+export const SCHEMA_VERSION = MIGRATIONS.length;
+
+/** 13 has `gen_random_uuid`. */
+const OLDEST_SERVER = 13;
+
+const SURVEY = `
+  select current_setting('server_version_num')::int / 10000, quote_ident($1),
+    exists (select from pg_namespace where nspname = $1),
+    exists (select from pg_class join pg_namespace n on n.oid = relnamespace where nspname = $1),
+    exists (
+      select from pg_attribute join pg_class c on c.oid = attrelid join pg_namespace n on n.oid = relnamespace
+      where nspname = $1 and relname = 'cluster' and attname = 'schema_version'
+    )`;
+
+/** Brings the schema up to date, inside the caller's transaction. Returns the cluster's secret. */
+export async function migrate(session: Session, schema: string): Promise<string> {
+  await session.query({
+    text: "select pg_advisory_xact_lock(hashtextextended($1, 0))",
+    values: [`linkwire ${schema}`],
+  });
+  const [server, quoted, exists, hasTables, isOurs] = (await session.query({ text: SURVEY, values: [schema] }))[0]!;
+  if (Number(server) < OLDEST_SERVER) refuse(`it needs PostgreSQL ${OLDEST_SERVER} or later, not ${Number(server)}`);
+  if (hasTables && !isOurs) refuse("the schema has tables that are not Linkwire's. Name another with ?schema=");
+  if (!exists) await session.query({ text: `create schema ${quoted as string}` });
+
+  const [version, secret] = isOurs
+    ? ((await session.query({ text: "select schema_version, secret from cluster" }))[0] as [number, string])
+    : [0, randomBytes(32).toString("base64url")];
+  if (version > SCHEMA_VERSION) {
+    const problem = `its schema has version ${version}, and this release of Linkwire reads up to ${SCHEMA_VERSION}`;
+    refuse(`${problem}. Run the release that wrote it, or a later one.`);
+  }
+  if (version === SCHEMA_VERSION) return secret;
+
+  for (const text of MIGRATIONS.slice(version)) await session.query({ text });
+  await session.query({
+    text: "insert into cluster values ($1, $2) on conflict ((true)) do update set schema_version = $1",
+    values: [SCHEMA_VERSION, secret],
+  });
+  return secret;
+}
+
+function refuse(reason: string): never {
+  throw new Refusal(reason, "");
+}

@@ -1,0 +1,85 @@
+import { messageOf } from "../../errors/amqp-error.js";
+import type { Log } from "../../nodes/context.js";
+import type { Database } from "./database.js";
+import { Line } from "./line.js";
+
+const INTERVAL_MS = 1000;
+/** One step of sweeping holds its locks for no longer than this takes. */
+const SWEEP = { text: "select * from sweep($1, $2)", values: [5000, 32 * 1024 * 1024] };
+
+/** A vacuum reads all of an index, so it waits until the garbage is also this share of what is alive. */
+const GARBAGE_SHARE = 0.2;
+const MIN_GARBAGE = { rows: 20_000, bytes: 16 * 1024 * 1024 };
+const ALIVE = `
+  select coalesce(sum(count), 0) + (select reltuples::bigint from pg_class where oid = 'records'::regclass),
+    coalesce(sum(bytes), 0)
+  from lanes`;
+const VACUUM = "vacuum (skip_locked, index_cleanup on) entries, bodies, records, verdicts, lanes, members";
+
+interface Amount {
+  readonly rows: number;
+  readonly bytes: number;
+}
+
+/** Sweeps what nobody needs, and vacuums. Autovacuum comes by once a minute, in which a busy queue leaves gigabytes. */
+export class Upkeep {
+  readonly #line: Line;
+  readonly #log: Log;
+  #garbage: Amount = { rows: 0, bytes: 0 };
+  #timer: NodeJS.Timeout | undefined = undefined;
+  #isRunning = false;
+  #isFailing = false;
+  #isClosed = false;
+
+  constructor(database: Database, log: Log) {
+    this.#line = new Line(database, { name: "upkeep" });
+    this.#log = log;
+  }
+
+  start(): void {
+    if (!this.#isClosed) this.#timer ??= setInterval(() => this.hurry(), INTERVAL_MS).unref();
+  }
+
+  note({ rows, bytes }: Amount): void {
+    this.#garbage = { rows: this.#garbage.rows + rows, bytes: this.#garbage.bytes + bytes };
+  }
+
+  hurry(): void {
+    if (this.#isRunning) return;
+    this.#isRunning = true;
+    void this.#round()
+      .then(
+        () => (this.#isFailing = false),
+        (error: unknown) => {
+          if (this.#isFailing || this.#isClosed) return;
+          this.#isFailing = true;
+          this.#log("warn", { reason: messageOf(error) }, "the store could not be cleared up");
+        },
+      )
+      .finally(() => (this.#isRunning = false));
+  }
+
+  close(reason: Error): void {
+    this.#isClosed = true;
+    clearInterval(this.#timer);
+    this.#line.close(reason);
+  }
+
+  async #round(): Promise<void> {
+    for (let hasMore = true; hasMore;) {
+      const [rows, bytes, more] = (await this.#line.run((session) => session.query(SWEEP)))[0]!;
+      this.note({ rows: Number(rows), bytes: Number(bytes) });
+      hasMore = more as boolean;
+      await this.#vacuumIfDue();
+    }
+  }
+
+  async #vacuumIfDue(): Promise<void> {
+    const { rows, bytes } = this.#garbage;
+    if (rows < MIN_GARBAGE.rows && bytes < MIN_GARBAGE.bytes) return;
+    const [liveRows, liveBytes] = (await this.#line.run((session) => session.query({ text: ALIVE })))[0]!;
+    if (rows < GARBAGE_SHARE * Number(liveRows) && bytes < GARBAGE_SHARE * Number(liveBytes)) return;
+    this.#garbage = { rows: 0, bytes: 0 };
+    await this.#line.run((session) => session.query({ text: VACUUM }));
+  }
+}
