@@ -1,6 +1,7 @@
 import type { Socket } from "node:net";
 import type { TLSSocket } from "node:tls";
 import type { Certificate } from "../link/remote.js";
+import { readDirectly } from "./direct-reads.js";
 import { HIGH_WATER_BYTES, LINGER_MS } from "./limits.js";
 import type { Transport, TransportHandler } from "./transport.js";
 import { formatAddress } from "./url.js";
@@ -67,9 +68,11 @@ export class SocketTransport implements Transport {
   start(handler: TransportHandler): void {
     this.#handler = handler;
     if (this.#closed) return queueMicrotask(() => this.#reportClose());
-    this.#socket.on("data", (buffer: Buffer) => {
-      if (!this.#destroyed) handler.onData(plainView(buffer));
-    });
+    const onBytes = (bytes: Uint8Array): void => {
+      if (!this.#destroyed) handler.onData(bytes);
+    };
+    this.#socket.on("data", (buffer: Buffer) => onBytes(plainView(buffer)));
+    readDirectly(this.#socket, onBytes);
     this.#socket.on("drain", () => {
       if (!this.#blocked) return;
       this.#blocked = false;
@@ -97,7 +100,8 @@ export class SocketTransport implements Transport {
   pause(): void {
     if (this.#ending) return;
     this.#paused = true;
-    this.#socket.pause();
+    // Reading on until the stream's buffer is full is how a peer that leaves meanwhile gets noticed.
+    this.#socket.pause().read(0);
   }
 
   resume(): void {

@@ -109,6 +109,17 @@ t.test("the peer's FIN closes the transport once what we wrote has left", async 
   t.equal((await atClient.bytes(2 ** 23)).length, 2 ** 23);
 });
 
+for (const kind of ["amqp", "amqps"]) {
+  t.test(`${kind}: a paused reader notices that its peer has left`, async (t) => {
+    const { client, server } = await connectPair(t, kind);
+    const atServer = record(server);
+    await atServer.bytes(HELLO.length);
+    server.pause();
+    client.end();
+    t.equal(await atServer.closed, undefined);
+  });
+}
+
 t.test("a browser is told what needs Node", async (t) => {
   const { signal } = new AbortController();
   const endpoint = { scheme: "amqp", host: "127.0.0.1", port: 0, path: "" };
