@@ -1,4 +1,4 @@
-import { afterIo, afterMicrotasks } from "#platform";
+import { afterIo, afterMicrotasks, asMicrotask } from "#platform";
 import type { Side } from "../engine/handshake.js";
 import { WriterPool } from "../engine/writer-pool.js";
 import { Scheduler, task } from "../link/scheduler.js";
@@ -19,6 +19,10 @@ const ROUNDS_BETWEEN_IO = 64;
 const FULL_READ_BYTES = 64 * 1024;
 /** While input keeps coming, this much work is worth a write of its own. */
 const BATCH_TASKS = 64;
+/** After a read this small, the peer is probably waiting for the answer, and there is little to gather. */
+const LONE_READ_BYTES = 1024;
+/** One round tells the application, and the next writes what it does about that. */
+const PROMPT_ROUNDS = 2;
 
 /** What the connections and links of one client, or one listener, share. */
 export class Runtime {
@@ -29,6 +33,8 @@ export class Runtime {
   /** Makes the application's links, if it wants spans. */
   tracing: Tracing | undefined = undefined;
   readonly #runSoon = afterMicrotasks(() => this.#run());
+  readonly #runNext = asMicrotask(() => this.#run());
+  #promptRounds = 0;
   #moreInput = false;
   #postponed = false;
   #rounds = 0;
@@ -50,6 +56,7 @@ export class Runtime {
   /** Large messages come a few to a read, and answering each read would cost more than reading it. */
   onInput(bytes: number): void {
     this.#moreInput = bytes >= FULL_READ_BYTES;
+    this.#promptRounds = bytes <= LONE_READ_BYTES ? PROMPT_ROUNDS : 0;
     if (this.#postponed) this.#runSoon();
   }
 
@@ -64,6 +71,10 @@ export class Runtime {
   }
 
   #wake(): void {
+    if (this.#promptRounds > 0) {
+      this.#promptRounds--;
+      return this.#runNext();
+    }
     if (++this.#rounds < ROUNDS_BETWEEN_IO) return this.#runSoon();
     this.#rounds = 0;
     afterIo(() => this.scheduler.run());

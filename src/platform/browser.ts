@@ -7,9 +7,11 @@ export function allocate(size: number): Uint8Array {
   return new Uint8Array(size);
 }
 
-export function afterMicrotasks(callback: () => void): () => void {
+export function asMicrotask(callback: () => void): () => void {
   return () => queueMicrotask(callback);
 }
+
+export const afterMicrotasks = asMicrotask;
 
 export function afterIo(callback: () => void): void {
   setTimeout(callback, 0);

@@ -13,11 +13,15 @@ export function allocate(size: number): Uint8Array {
 
 const resolved = Promise.resolve();
 
+/** Makes a trigger that runs `callback` after the promise reactions that are due now. It is cheaper than a tick. */
+export function asMicrotask(callback: () => void): () => void {
+  return () => void resolved.then(callback);
+}
+
 /** Makes a trigger that runs `callback` once every pending promise reaction has run, before any I/O. */
 export function afterMicrotasks(callback: () => void): () => void {
   // A tick queued from inside a microtask waits for the microtask queue to empty.
-  const queueTick = (): void => process.nextTick(callback);
-  return () => void resolved.then(queueTick);
+  return asMicrotask(() => process.nextTick(callback));
 }
 
 /** Runs `callback` after timers and sockets have had a turn. */
