@@ -19,7 +19,7 @@ export interface QueueContents {
   readonly records: readonly StoredRecord[];
 }
 
-type EntryRow = readonly [number, number, number, number, number, number, Buffer, Buffer];
+type EntryRow = readonly [rank: number, position: number, size: number, expiresAt: number, deliveryCount: number, format: number, envelope: Buffer | null, piece: Buffer];
 
 const bounded = (number: number): number => Math.max(-1, Math.min(number, Number.MAX_SAFE_INTEGER));
 
@@ -27,12 +27,21 @@ export function entriesIn({ queue, lane, from, to, maxCount, maxBytes }: Range):
   return {
     text: "select * from read_entries($1, $2, $3, $4, $5, $6, $7, $8, $9)",
     values: [queue, lane, ...[Math.ceil(from), Math.floor(to), Math.ceil(maxCount), Math.ceil(maxBytes)].map(bounded)],
-    decode: (rows) =>
-      (rows as EntryRow[]).map(([rank, position, size, expiresAt, deliveryCount, format, encodedEnvelope, bytes]) => {
-        const dueAt = lane === SCHEDULED_LANE ? rank : 0;
-        return { queue, lane, dueAt, position, size, expiresAt, deliveryCount, format, bytes, encodedEnvelope };
-      }),
+    decode: (rows) => decodeEntries(queue, lane, rows as EntryRow[]),
   };
+}
+
+function decodeEntries(queue: number, lane: number, rows: readonly EntryRow[]): LoadedEntry[] {
+  const entries: LoadedEntry[] = [];
+  for (let index = 0; index < rows.length;) {
+    const [rank, position, size, expiresAt, deliveryCount, format, envelope, piece] = rows[index++]!;
+    const pieces = [piece];
+    while (rows[index]?.[6] === null) pieces.push(rows[index++]![7]);
+    const bytes = pieces.length === 1 ? piece : Buffer.concat(pieces);
+    const dueAt = lane === SCHEDULED_LANE ? rank : 0;
+    entries.push({ queue, lane, dueAt, position, size, expiresAt, deliveryCount, format, bytes, encodedEnvelope: envelope! });
+  }
+  return entries;
 }
 
 /** The check's own row is there so that it runs even when there is no other. */

@@ -2,6 +2,7 @@ import { messageOf } from "../../errors/amqp-error.js";
 import type { Log } from "../../nodes/context.js";
 import type { Database } from "./database.js";
 import { Line } from "./line.js";
+import type { Row, Statement } from "./session.js";
 
 const INTERVAL_MS = 1000;
 /** One step of sweeping holds its locks for no longer than this takes. */
@@ -10,11 +11,11 @@ const SWEEP = { text: "select * from sweep($1, $2)", values: [5000, 32 * 1024 * 
 /** A vacuum reads all of an index, so it waits until the garbage is also this share of what is alive. */
 const GARBAGE_SHARE = 0.2;
 const MIN_GARBAGE = { rows: 20_000, bytes: 16 * 1024 * 1024 };
-const ALIVE = `
+const ALIVE = { text: `
   select coalesce(sum(count), 0) + (select reltuples::bigint from pg_class where oid = 'records'::regclass),
     coalesce(sum(bytes), 0)
-  from lanes`;
-const VACUUM = "vacuum (skip_locked, index_cleanup on) entries, bodies, records, verdicts, lanes, members";
+  from lanes` };
+const VACUUM = { text: "vacuum (skip_locked, index_cleanup on) entries, bodies, records, verdicts, lanes, members" };
 
 interface Amount {
   readonly rows: number;
@@ -26,6 +27,7 @@ export class Upkeep {
   readonly #line: Line;
   readonly #log: Log;
   #garbage: Amount = { rows: 0, bytes: 0 };
+  #tolerated: Amount = MIN_GARBAGE;
   #timer: NodeJS.Timeout | undefined = undefined;
   #isRunning = false;
   #isFailing = false;
@@ -42,6 +44,7 @@ export class Upkeep {
 
   note({ rows, bytes }: Amount): void {
     this.#garbage = { rows: this.#garbage.rows + rows, bytes: this.#garbage.bytes + bytes };
+    if (exceeds(this.#garbage, this.#tolerated) && !this.#isFailing) this.hurry();
   }
 
   hurry(): void {
@@ -67,19 +70,27 @@ export class Upkeep {
 
   async #round(): Promise<void> {
     for (let hasMore = true; hasMore;) {
-      const [rows, bytes, more] = (await this.#line.run((session) => session.query(SWEEP)))[0]!;
+      const [rows, bytes, more] = (await this.#query(SWEEP))[0]!;
       this.note({ rows: Number(rows), bytes: Number(bytes) });
       hasMore = more as boolean;
-      await this.#vacuumIfDue();
+      if (exceeds(this.#garbage, MIN_GARBAGE)) await this.#vacuumIfDue();
     }
   }
 
   async #vacuumIfDue(): Promise<void> {
-    const { rows, bytes } = this.#garbage;
-    if (rows < MIN_GARBAGE.rows && bytes < MIN_GARBAGE.bytes) return;
-    const [liveRows, liveBytes] = (await this.#line.run((session) => session.query({ text: ALIVE })))[0]!;
-    if (rows < GARBAGE_SHARE * Number(liveRows) && bytes < GARBAGE_SHARE * Number(liveBytes)) return;
+    const [rows, bytes] = (await this.#query(ALIVE))[0]!;
+    this.#tolerated = {
+      rows: Math.max(MIN_GARBAGE.rows, GARBAGE_SHARE * Number(rows)),
+      bytes: Math.max(MIN_GARBAGE.bytes, GARBAGE_SHARE * Number(bytes)),
+    };
+    if (!exceeds(this.#garbage, this.#tolerated)) return;
     this.#garbage = { rows: 0, bytes: 0 };
-    await this.#line.run((session) => session.query({ text: VACUUM }));
+    await this.#query(VACUUM);
+  }
+
+  #query(statement: Statement): Promise<Row[]> {
+    return this.#line.run((session) => session.query(statement));
   }
 }
+
+const exceeds = (amount: Amount, limit: Amount): boolean => amount.rows > limit.rows || amount.bytes > limit.bytes;

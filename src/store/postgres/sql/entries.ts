@@ -127,12 +127,15 @@ begin
   on conflict (id) do update set queue = excluded.queue, value = excluded.value;
 end $$;
 
+-- A long body continues in rows without an envelope, because the reader gets each as a string, and those have a limit.
 create function read_entries(
   caller int, its_holder uuid, confirmed bigint, its_queue bigint, its_lane int, lowest bigint, highest bigint,
   max_count bigint, max_bytes bigint
 ) returns table (its_rank float8, its_position float8, its_size float8, expiry float8, deliveries float8,
   its_format smallint, its_envelope bytea, its_bytes bytea
 ) language plpgsql stable as $$
+declare
+  piece constant int := 8 * 1024 * 1024;
 begin
   perform check_lease(caller, its_holder, confirmed);
   -- A dropped queue has no lanes, while its entries may linger.
@@ -143,8 +146,14 @@ begin
     from entries where queue = its_queue and lane = its_lane and rank between lowest and highest
     order by entries.rank, entries.position limit max_count
   loop
-    return next;
     max_bytes := max_bytes - octet_length(its_bytes);
+    if octet_length(its_bytes) <= piece then
+      return next;
+    else
+      return query select its_rank, its_position, its_size, expiry, deliveries, its_format,
+        case when start = 1 then its_envelope end, substring(its_bytes from start for piece)
+      from generate_series(1, octet_length(its_bytes), piece) start;
+    end if;
     exit when max_bytes <= 0;
   end loop;
 end $$;
