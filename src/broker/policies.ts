@@ -5,7 +5,7 @@ import { type AppliedPolicy, type Arguments, parsePolicy } from "../nodes/queue/
 import type { StoredRecord } from "../nodes/store.js";
 import { compilePattern } from "./access/permissions.js";
 
-const RECORD_KIND = "policy";
+export const POLICY_RECORD = "policy";
 
 export const POLICY_TARGETS = ["all", "queues", "classic_queues", "quorum_queues"] as const;
 
@@ -35,7 +35,8 @@ export class Policies {
     });
 
   async load(records: readonly StoredRecord[]): Promise<void> {
-    for (const { kind, value } of records) if (kind === RECORD_KIND) this.#add(await compile(decode(value) as Policy));
+    for (const { kind, value } of records)
+      if (kind === POLICY_RECORD) this.#add(await compile(decode(value) as Policy));
   }
 
   of(virtualHost: string): Policy[] {
@@ -45,13 +46,13 @@ export class Policies {
   /** Adds a policy, or replaces the one of that name. Throws if its pattern or a setting is wrong. */
   async put(hosts: Hosts, policy: Policy): Promise<void> {
     this.#add(await compile(policy));
-    hosts.putRecord(RECORD_KIND, keyOf(policy), encode(policy));
+    hosts.putRecord(POLICY_RECORD, keyOf(policy), encode(policy));
     review(hosts, policy);
   }
 
   delete(hosts: Hosts, policy: Policy): void {
     this.#rules.set(policy.virtualHost, this.#others(policy));
-    hosts.deleteRecord(RECORD_KIND, keyOf(policy));
+    hosts.deleteRecord(POLICY_RECORD, keyOf(policy));
     review(hosts, policy);
   }
 

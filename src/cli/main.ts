@@ -26,6 +26,7 @@ const COMMANDS: Readonly<Record<string, () => Promise<(program: Command) => void
   receive: async () => (await import("./receive.js")).defineReceive,
   request: async () => (await import("./request.js")).defineRequest,
   broker: async () => (await import("./broker.js")).defineBroker,
+  "copy-store": async () => (await import("./copy-store.js")).defineCopyStore,
   queues: async () => (await import("./manage/queues.js")).defineQueues,
   exchanges: async () => (await import("./manage/exchanges.js")).defineExchanges,
   bindings: async () => (await import("./manage/bindings.js")).defineBindings,

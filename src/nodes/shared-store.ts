@@ -99,8 +99,8 @@ export class LeaseLost extends Error {
  * rejects until the next `join`. A read that finds the lease gone rejects too; one made without a lease just reads.
  *
  * While the database is away, or a commit's replication is in doubt, calls wait and are tried again, with the effect of
- * having run once. Only `beat`, `look` and `expel` fail instead, within a few seconds. So a call that rejects with
- * anything but `LeaseLost` has changed nothing.
+ * having run once. Only `beat`, `look` and `expel` fail instead, within a few seconds, and may still take effect. Any
+ * other call that rejects with anything but `LeaseLost` has changed nothing. `close` ends waits as `renounce` does.
  */
 export interface SharedStore extends Store {
   /** The same for every member, and known only to those who can read the store. */

@@ -89,6 +89,7 @@ t.test("nothing is confirmed without the standby, and its promotion loses nothin
   const waiting = await primary.query(`select pid ${WAITING}`);
   t.ok(await isPending(inDoubt, 2500));
   t.strictSame(await primary.query(`select pid ${WAITING}`), waiting, "a long wait is not taken for a dead connection");
+  t.match(store.logged, [["warn", { reason: /in doubt|standby/ }]]);
   await standby.start();
   await inDoubt;
 

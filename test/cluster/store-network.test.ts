@@ -3,7 +3,19 @@ import t from "tap";
 import { urlOf } from "../../tools/peers/postgresql.js";
 import { add, entryAt, messageOf, remove, wholeLane } from "../store/model.js";
 import { startProxy } from "./store-proxy.js";
-import { bytes, isPending, keysIn, LOST, member, name, newSchema, put, putQueue, startDatabase, until } from "./store-setup.js";
+import {
+  bytes,
+  isPending,
+  keysIn,
+  LOST,
+  member,
+  name,
+  newSchema,
+  put,
+  putQueue,
+  startDatabase,
+  until,
+} from "./store-setup.js";
 
 const postgres = await startDatabase(t);
 t.jobs = 6;
@@ -62,6 +74,11 @@ test("a request that arrives after it was given up does nothing", async (t, stor
   await (await striking).deliver();
   await store.commit([marked(2)]);
   t.strictSame(await positions(store), [2]);
+});
+
+test("an error that ends the connection is not taken for a refusal", async (t, store, proxy) => {
+  await Promise.all([proxy.strike(MARK, "panic"), store.commit([marked(1)])]);
+  t.strictSame(await positions(store), [1]);
 });
 
 test("a connection that leads nowhere is replaced", async (t, store, proxy) => {

@@ -13,6 +13,13 @@ const FAULTS = {
     server.removeAllListeners("data").once("data", () => client.destroy());
     server.write(request);
   },
+  /** The database commits it, and then seems to fail as it does when it cannot sync its log. */
+  panic({ client, server }, request) {
+    const fields = "SPANIC\0C58030\0Mcould not fdatasync\0\0";
+    const error = Buffer.concat([Buffer.of(0x45, 0, 0, 0, 4 + fields.length), Buffer.from(fields)]);
+    server.removeAllListeners("data").once("data", () => client.end(error));
+    server.write(request);
+  },
   requestLost: ({ client }) => void client.destroy(),
   /** The store sees the connection break. The request is still on its way, until the returned function delivers it. */
   delayed({ client, server }, request) {
@@ -54,13 +61,14 @@ export async function startProxy(t, { port }) {
   await once(listener.listen(0, HOST), "listening");
   t.teardown(() => {
     listener.close();
-    for (const socket of sockets) socket.destroy();
+    proxy.cut();
   });
   const proxy = {
     port: listener.address().port,
     url: urlOf(listener.address()),
     /** It takes connections, and passes on no request. */
     isDeaf: false,
+    cut: () => sockets.forEach((socket) => socket.destroy()),
     /** Resolves once the fault has struck the next request that has `marker` in it. */
     strike: (marker, fault) => new Promise((resolve) => (trap = { marker, fault, resolve })),
   };

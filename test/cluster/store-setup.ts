@@ -37,8 +37,8 @@ export const putQueue = (number, owner, more = {}) => put(`q${number}`, { queue:
 export const keysIn = async (store) => (await store.look(0)).revisions.map(({ key }) => key).sort();
 
 export async function until(condition) {
-  for (const deadline = Date.now() + 20_000; !(await condition()); await sleep(20)) {
-    if (Date.now() > deadline) throw new Error(`It never came to ${condition}`);
+  for (const deadline = performance.now() + 20_000; !(await condition()); await sleep(20)) {
+    if (performance.now() > deadline) throw new Error(`It never came to ${condition}`);
   }
 }
 

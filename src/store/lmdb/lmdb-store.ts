@@ -92,6 +92,13 @@ export class LmdbStore implements Store {
     return found;
   }
 
+  /** A whole lane, read as it is asked for. A `Range` could not part the entries that are due at the same time. */
+  *scan(queue: number, lane: number): Generator<Row> {
+    for (const { value } of this.#stored.range(keysUnder(SEGMENT, queue, lane))) {
+      for (const row of unpack(queue, lane, value)) yield row.bodyId === 0 ? row : { ...row, bytes: this.#bodyOf(row) };
+    }
+  }
+
   /** The file never shrinks, so the room inside it counts too. */
   async freeBytes(): Promise<number> {
     const { bavail, bsize } = await statfs(this.#folder.path);

@@ -1,7 +1,6 @@
 import { mkdir, open } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { AmqpError, messageOf } from "../../errors/amqp-error.js";
-import type { Store } from "../../nodes/store.js";
 import { Environment, loadLmdb } from "./environment.js";
 import { lockFolder } from "./folder-lock.js";
 import { FORMAT, keyOf } from "./keys.js";
@@ -14,7 +13,7 @@ export const FORMAT_VERSION = 1;
 export const DATA_FILE = "store.mdb";
 
 /** Opens the store in a folder, which it creates if need be, and keeps other brokers out until it is closed. */
-export async function openLmdbStore(folder: string): Promise<Store> {
+export async function openLmdbStore(folder: string): Promise<LmdbStore> {
   const path = resolve(folder);
   const openDatabase = await loadLmdb();
   const closers: (() => Promise<void>)[] = [];

@@ -19,9 +19,11 @@ export function parseAddress(url: string): Address {
   const parameters = new URLSearchParams(query);
   const schema = parameters.get("schema") ?? DEFAULT_SCHEMA;
   parameters.delete("schema");
-  const urls = hosts.split(",").map((host) => `postgres://${login}${host}${path}?${parameters}`);
-  // A URL of a Unix socket may have a user and no host.
-  if (whole === undefined || !hosts.split(",").every((host) => URL.canParse(`postgres://${host}`))) {
+  const list = hosts.split(",");
+  const urls = list.map((host) => `postgres://${login}${host}${path}?${parameters}`);
+  // The URL of a Unix socket has no host.
+  const isHost = (host: string): boolean => (host === "" ? list.length === 1 : URL.canParse(`postgres://${host}`));
+  if (whole === undefined || !list.every(isHost)) {
     throw new AmqpError(
       "invalid-argument",
       "The store's URL must look like postgres://USER:PASSWORD@HOST:PORT,HOST:PORT/DATABASE?schema=NAME, " +

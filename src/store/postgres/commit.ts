@@ -36,39 +36,22 @@ function checkSize(bytes: number): void {
   if (bytes > MAX_COMMIT_BYTES) throw new RangeError("the commit is over the limit of 1000 MiB");
 }
 
-/** The arguments of `add_entries`. */
-export class Additions {
-  readonly entries: StoredEntry[] = [];
-  readonly #messages: StoredMessage[] = [];
-  /** For each entry, the place from 1 of its body among the shared ones, or 0. */
-  readonly #places: number[] = [];
-  readonly #shared: Uint8Array[] = [];
-  bytes = 0;
-
-  add(entries: readonly StoredEntry[], message: StoredMessage): void {
-    checkSize((this.bytes += message.bytes.length));
-    const place = entries.length > 1 ? this.#shared.push(message.bytes) : 0;
-    for (const entry of entries) {
-      this.entries.push(entry);
-      this.#messages.push(message);
-      this.#places.push(place);
-    }
-  }
-
-  columns(): Buffer[] {
-    const { entries } = this;
-    return [
-      ...keysOf(entries),
-      bigints(entries, ({ size }) => size),
-      doubles(entries, ({ expiresAt }) => expiresAt),
-      bigints(entries, ({ deliveryCount }) => deliveryCount),
-      bigints(this.#messages, ({ format }) => format),
-      byteas(this.#messages.map(({ encodedEnvelope }) => encodedEnvelope)),
-      byteas(this.#messages.map((message, index) => (this.#places[index] === 0 ? message.bytes : undefined))),
-      bigints(this.#places, (place) => place),
-      byteas(this.#shared),
-    ];
-  }
+/** For each entry there is its message, and the place from 1 of its body among the shared ones, or 0. */
+export function entryColumns(
+  entries: readonly StoredEntry[],
+  messages: readonly StoredMessage[],
+  places: readonly number[],
+): Buffer[] {
+  return [
+    ...keysOf(entries),
+    bigints(entries, ({ size }) => size),
+    doubles(entries, ({ expiresAt }) => expiresAt),
+    bigints(entries, ({ deliveryCount }) => deliveryCount),
+    bigints(messages, ({ format }) => format),
+    byteas(messages.map(({ encodedEnvelope }) => encodedEnvelope)),
+    byteas(messages.map(({ bytes }, index) => (places[index] === 0 ? bytes : undefined))),
+    bigints(places, (place) => place),
+  ];
 }
 
 /** The arguments of `write_records`. One without a value is deleted. */
@@ -86,7 +69,11 @@ export function recordColumns(records: readonly RecordChange[]): Buffer[] {
 /** Sorts changes by kind. That keeps their effect, because no entry is changed by the commit that adds it. */
 export class Commit {
   readonly #queues = new Set<number>();
-  readonly #additions = new Additions();
+  readonly #added: StoredEntry[] = [];
+  readonly #messages: StoredMessage[] = [];
+  readonly #places: number[] = [];
+  readonly #shared: Uint8Array[] = [];
+  #addedBytes = 0;
   readonly #updates: { entry: StoredEntry; message: StoredMessage }[] = [];
   readonly #runs: Run[] = [];
   readonly #lastRunOf = new Map<number, Run>();
@@ -113,7 +100,9 @@ export class Commit {
     const call = (routine: string, columns: Buffer[]): void =>
       void calls.push(`${routine}(owned, ${parameters(columns)})`);
 
-    if (this.#additions.entries.length > 0) call("add_entries", this.#additions.columns());
+    if (this.#added.length > 0) {
+      call("add_entries", [...entryColumns(this.#added, this.#messages, this.#places), byteas(this.#shared)]);
+    }
     if (this.#updates.length > 0) call("update_entries", this.#updateColumns());
     if (records.length > 0) call("write_records", recordColumns(records));
     if (this.#runs.length > 0) call("remove_entries", this.#removalColumns());
@@ -125,8 +114,7 @@ export class Commit {
   #take(change: Change): void {
     switch (change.kind) {
       case "add":
-        for (const { queue } of change.entries) this.#queues.add(queue);
-        return this.#additions.add(change.entries, change.message);
+        return this.#add(change.entries, change.message);
       case "update":
         this.#discard(change.entry);
         return void this.#updates.push(change);
@@ -143,6 +131,17 @@ export class Commit {
         this.#records.set(JSON.stringify([kind, key]), record);
         this.garbage.rows++;
       }
+    }
+  }
+
+  #add(entries: readonly StoredEntry[], message: StoredMessage): void {
+    checkSize((this.#addedBytes += message.bytes.length));
+    const place = entries.length > 1 ? this.#shared.push(message.bytes) : 0;
+    for (const entry of entries) {
+      this.#queues.add(entry.queue);
+      this.#added.push(entry);
+      this.#messages.push(message);
+      this.#places.push(place);
     }
   }
 

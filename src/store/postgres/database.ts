@@ -23,7 +23,7 @@ const SETTINGS = {
   extra_float_digits: "3",
   default_transaction_isolation: "read committed",
   statement_timeout: "0",
-  idle_in_transaction_session_timeout: "0",
+  idle_in_transaction_session_timeout: "60s",
   // A queue's table is empty one moment and huge the next, so plans must not follow its statistics.
   plan_cache_mode: "force_generic_plan",
   enable_seqscan: "off",
@@ -48,8 +48,8 @@ const SET_UP = `
     end, false),
     (select count(set_config(key, value, false)) from json_each_text($4))`;
 
-const IS_AT_WORK = `
-  select from pg_stat_activity
+const ACTIVITY = `
+  select coalesce(wait_event, '') from pg_stat_activity
   where pid = $1 and application_name = $2 and wait_event_type is distinct from 'Client'`;
 
 /** Whichever of a URL's hosts is the primary. */
@@ -100,10 +100,11 @@ export class Database {
   watch(session: Session, purpose: Purpose): () => void {
     let isOver = false;
     const check = async (): Promise<void> => {
-      const isAtWork = await this.#isAtWork(session, purpose);
+      const activity = await this.#activityOf(session, purpose);
       if (isOver) return;
-      if (isAtWork) stopListening = listen();
-      else session.destroy(new Error("the connection has gone silent"));
+      if (activity === undefined) return session.destroy(new Error("the connection has gone silent"));
+      if (activity === "SyncRep") this.noteFailure(purpose, "no synchronous standby has confirmed a commit");
+      stopListening = listen();
     };
     const listen = (): (() => void) => session.onSilence(SILENCE_MS, () => void check());
     let stopListening = listen();
@@ -154,14 +155,15 @@ export class Database {
     }
   }
 
-  async #isAtWork({ pid }: Session, purpose: Purpose): Promise<boolean> {
+  /** What its process on the primary waits for, if anything. Undefined if that is idle, or is not there. */
+  async #activityOf({ pid }: Session, purpose: Purpose): Promise<unknown> {
     let probe: Session | undefined;
     try {
       probe = await this.connect({ name: `${purpose.name}?` });
       probe.onSilence(CONNECT_MS, () => probe!.destroy());
-      return (await probe.query({ text: IS_AT_WORK, values: [pid, this.#nameOf(purpose)] })).length > 0;
+      return (await probe.query({ text: ACTIVITY, values: [pid, this.#nameOf(purpose)] }))[0]?.[0];
     } catch {
-      return false;
+      return undefined;
     } finally {
       probe?.end();
     }

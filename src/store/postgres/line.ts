@@ -6,7 +6,7 @@ import { Refusal, type Session } from "./session.js";
 const FIRST_PAUSE_MS = 20;
 const LONGEST_PAUSE_MS = 500;
 
-type Work<T> = (session: Session) => Promise<T>;
+type Work<T> = (session: Session, signal: AbortSignal) => Promise<T>;
 
 /** The connection for one purpose, made again whenever it breaks. Calls take turns on it. */
 export class Line {
@@ -67,8 +67,8 @@ export class Line {
         if (error instanceof LeaseLost || this.#closedWith) throw error;
         // A connection that broke while it was idle says nothing about the database.
         if (wasConnected && pauseMs === 0 && !signal.aborted) continue;
-        this.#database.noteFailure(this.#purpose, error);
         if (this.#purpose.deadlineMs !== undefined) throw error;
+        this.#database.noteFailure(this.#purpose, error);
       }
       await sleep(pauseMs, undefined, { signal }).catch(() => {});
     }
@@ -78,7 +78,7 @@ export class Line {
     signal.throwIfAborted();
     const stopWatching = this.#purpose.deadlineMs ? undefined : this.#database.watch(session, this.#purpose);
     try {
-      return await unlessAborted(work(session), signal);
+      return await unlessAborted(work(session, signal), signal);
     } finally {
       stopWatching?.();
     }

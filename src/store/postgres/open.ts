@@ -19,12 +19,11 @@ export async function openPostgresStore(url: string, { log, signal }: PostgresOp
   const prepare = async (session: Session): Promise<string> => {
     await session.query({ text: "begin" });
     const secret = await migrate(session, database.address.schema);
-    await session.query({ text: "commit" });
+    await session.write({ text: "commit" });
     return secret;
   };
   try {
-    // The first `join` takes the schema to the standby, so this need not wait for one.
-    return new PostgresStore(database, await reach(database, { name: "opens" }, signal, prepare), log);
+    return new PostgresStore(database, await reach(database, { name: "opens", durable: true }, signal, prepare), log);
   } catch (cause) {
     database.close();
     if (signal?.aborted) throw new AmqpError("aborted", "Opening the store was aborted", { cause: signal.reason });

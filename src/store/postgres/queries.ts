@@ -19,7 +19,16 @@ export interface QueueContents {
   readonly records: readonly StoredRecord[];
 }
 
-type EntryRow = readonly [rank: number, position: number, size: number, expiresAt: number, deliveryCount: number, format: number, envelope: Buffer | null, piece: Buffer];
+type EntryRow = readonly [
+  rank: number,
+  position: number,
+  size: number,
+  expiresAt: number,
+  deliveryCount: number,
+  format: number,
+  envelope: Buffer | null,
+  piece: Buffer,
+];
 
 const bounded = (number: number): number => Math.max(-1, Math.min(number, Number.MAX_SAFE_INTEGER));
 
@@ -39,7 +48,18 @@ function decodeEntries(queue: number, lane: number, rows: readonly EntryRow[]): 
     while (rows[index]?.[6] === null) pieces.push(rows[index++]![7]);
     const bytes = pieces.length === 1 ? piece : Buffer.concat(pieces);
     const dueAt = lane === SCHEDULED_LANE ? rank : 0;
-    entries.push({ queue, lane, dueAt, position, size, expiresAt, deliveryCount, format, bytes, encodedEnvelope: envelope! });
+    entries.push({
+      queue,
+      lane,
+      dueAt,
+      position,
+      size,
+      expiresAt,
+      deliveryCount,
+      format,
+      bytes,
+      encodedEnvelope: envelope!,
+    });
   }
   return entries;
 }

@@ -24,32 +24,52 @@ const SURVEY = `
       where nspname = $1 and relname = 'cluster' and attname = 'schema_version'
     )`;
 
+interface Found {
+  /** 0 for a schema that is empty or missing. */
+  readonly version: number;
+  readonly secret: string;
+  /** The statement that creates it, if it is missing. */
+  readonly creation?: string;
+}
+
 /** Brings the schema up to date, inside the caller's transaction. Returns the cluster's secret. */
 export async function migrate(session: Session, schema: string): Promise<string> {
-  await session.query({
-    text: "select pg_advisory_xact_lock(hashtextextended($1, 0))",
-    values: [`linkwire ${schema}`],
-  });
-  const [server, quoted, exists, hasTables, isOurs] = (await session.query({ text: SURVEY, values: [schema] }))[0]!;
-  if (Number(server) < OLDEST_SERVER) refuse(`it needs PostgreSQL ${OLDEST_SERVER} or later, not ${Number(server)}`);
-  if (hasTables && !isOurs) refuse("the schema has tables that are not Linkwire's. Name another with ?schema=");
-  if (!exists) await session.query({ text: `create schema ${quoted as string}` });
-
-  const [version, secret] = isOurs
-    ? ((await session.query({ text: "select schema_version, secret from cluster" }))[0] as [number, string])
-    : [0, randomBytes(32).toString("base64url")];
-  if (version > SCHEMA_VERSION) {
-    const problem = `its schema has version ${version}, and this release of Linkwire reads up to ${SCHEMA_VERSION}`;
-    refuse(`${problem}. Run the release that wrote it, or a later one.`);
+  let found = await survey(session, schema);
+  if (found.version < SCHEMA_VERSION) {
+    await session.query({
+      text: "select pg_advisory_xact_lock(hashtextextended($1, 0))",
+      values: [`linkwire ${schema}`],
+    });
+    found = await survey(session, schema);
   }
+  const { version, secret, creation } = found;
   if (version === SCHEMA_VERSION) return secret;
 
+  if (creation) await session.query({ text: creation });
   for (const text of MIGRATIONS.slice(version)) await session.query({ text });
   await session.query({
     text: "insert into cluster values ($1, $2) on conflict ((true)) do update set schema_version = $1",
     values: [SCHEMA_VERSION, secret],
   });
   return secret;
+}
+
+async function survey(session: Session, schema: string): Promise<Found> {
+  const [server, quoted, exists, hasTables, isOurs] = (await session.query({ text: SURVEY, values: [schema] }))[0]!;
+  if (Number(server) < OLDEST_SERVER) refuse(`it needs PostgreSQL ${OLDEST_SERVER} or later, not ${Number(server)}`);
+  if (hasTables && !isOurs) refuse("the schema has tables that are not Linkwire's. Name another with ?schema=");
+  if (!isOurs) {
+    const secret = randomBytes(32).toString("base64url");
+    return { version: 0, secret, ...(!exists && { creation: `create schema ${quoted as string}` }) };
+  }
+
+  const rows = await session.query({ text: `select schema_version, secret from ${quoted as string}.cluster` });
+  const [version, secret] = rows[0] as [number, string];
+  if (version > SCHEMA_VERSION) {
+    const problem = `its schema has version ${version}, and this release of Linkwire reads up to ${SCHEMA_VERSION}`;
+    refuse(`${problem}. Run the release that wrote it, or a later one.`);
+  }
+  return { version, secret };
 }
 
 function refuse(reason: string): never {

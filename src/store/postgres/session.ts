@@ -23,6 +23,9 @@ export class Refusal extends Error {
 /** A lost connection, a deadlock, a cancellation or shutdown, a demoted primary, a lock's timeout, no free connection. */
 const PASSING = /^(?:08|40|57|25006|55P03|53300)/;
 
+/** What `pg` says itself, with no code, when a password is missing or the server has no TLS. */
+const MISCONFIGURED = /^SASL|does not support SSL/;
+
 /** The fields of what the server sends as an error or a notice. */
 interface Report {
   readonly severity?: string | undefined;
@@ -32,7 +35,7 @@ interface Report {
 }
 
 /** Keeps only the message, because the details can quote a row, and so a user's message or a password's hash. */
-export function classify(error: unknown): unknown {
+function classify(error: unknown): unknown {
   const { severity, code = "", message = "" } = error as Report;
   if (severity === undefined) return error;
   return PASSING.test(code) ? new Error(message) : new Refusal(message, code);
@@ -61,7 +64,13 @@ export class Session {
   }
 
   async connect(): Promise<void> {
-    await this.#client.connect().catch((error: unknown) => Promise.reject(classify(error)));
+    try {
+      await this.#client.connect();
+    } catch (error) {
+      throw error instanceof Error && MISCONFIGURED.test(error.message)
+        ? new Refusal(error.message, "")
+        : classify(error);
+    }
   }
 
   /** One without values may be several statements, and then gives no rows. */
@@ -71,7 +80,11 @@ export class Session {
     try {
       return (await this.#client.query({ text, rowMode: "array", ...named })).rows;
     } catch (error) {
-      throw classify(error);
+      const failure = classify(error);
+      // A server that panics in a commit also sends an error. Only one that goes on has rolled the statement back.
+      if (failure instanceof Refusal)
+        await this.#client.query(";").catch(() => Promise.reject(new Error(failure.message)));
+      throw failure;
     }
   }
 

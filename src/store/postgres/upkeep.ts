@@ -8,13 +8,15 @@ const INTERVAL_MS = 1000;
 /** One step of sweeping holds its locks for no longer than this takes. */
 const SWEEP = { text: "select * from sweep($1, $2)", values: [5000, 32 * 1024 * 1024] };
 
-/** A vacuum reads all of an index, so it waits until the garbage is also this share of what is alive. */
-const GARBAGE_SHARE = 0.2;
 const MIN_GARBAGE = { rows: 20_000, bytes: 16 * 1024 * 1024 };
-const ALIVE = { text: `
-  select coalesce(sum(count), 0) + (select reltuples::bigint from pg_class where oid = 'records'::regclass),
-    coalesce(sum(bytes), 0)
-  from lanes` };
+
+/** A vacuum reads all of the indexes, so it waits for garbage in proportion: as many bytes, or a fifth of their rows. */
+const INDEX_BYTES_PER_DEAD_ROW = 250;
+const INDEX_BYTES = {
+  text: `
+    select sum(pg_indexes_size(oid) + coalesce(pg_indexes_size(reltoastrelid), 0)) from pg_class
+    where oid = any(array['entries', 'bodies', 'records', 'verdicts']::regclass[]::oid[])`,
+};
 const VACUUM = { text: "vacuum (skip_locked, index_cleanup on) entries, bodies, records, verdicts, lanes, members" };
 
 interface Amount {
@@ -78,10 +80,10 @@ export class Upkeep {
   }
 
   async #vacuumIfDue(): Promise<void> {
-    const [rows, bytes] = (await this.#query(ALIVE))[0]!;
+    const indexBytes = Number((await this.#query(INDEX_BYTES))[0]![0]);
     this.#tolerated = {
-      rows: Math.max(MIN_GARBAGE.rows, GARBAGE_SHARE * Number(rows)),
-      bytes: Math.max(MIN_GARBAGE.bytes, GARBAGE_SHARE * Number(bytes)),
+      rows: Math.max(MIN_GARBAGE.rows, indexBytes / INDEX_BYTES_PER_DEAD_ROW),
+      bytes: Math.max(MIN_GARBAGE.bytes, indexBytes),
     };
     if (!exceeds(this.#garbage, this.#tolerated)) return;
     this.#garbage = { rows: 0, bytes: 0 };

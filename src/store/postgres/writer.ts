@@ -8,8 +8,9 @@ export interface Lease {
   readonly epoch: number;
   /** How many of its writes are known to have been committed. */
   serial: number;
-  /** The only connection that the database takes its writes from. */
-  session: Session | undefined;
+  /** The only connection that the database takes its writes from, and the number by which it knows that. */
+  session: Session;
+  fence: number;
 }
 
 /** The first parameters of a statement that `Writer.write` runs, which it passes on to `advance`. */
@@ -40,12 +41,13 @@ export class Writer {
 
   /** A second try ends the lease that the first may have taken. */
   join(profile: Uint8Array, schemaVersion: number): Promise<number> {
-    return this.#line.run(async (session) => {
-      const values = [this.#holder, ++this.#fence, this.#highestEpoch, profile, schemaVersion];
+    return this.#line.run(async (session, signal) => {
+      const fence = ++this.#fence;
+      const values = [this.#holder, fence, this.#highestEpoch, profile, schemaVersion];
       const epoch = (await session.write({ text: "select join_cluster($1, $2, $3, $4, $5)", values }))[0]![0] as number;
       this.noteEpoch(epoch);
-      if (!session.isBroken) this.lease = { epoch, serial: 0, session };
-      else throw new Error("the connection was given up");
+      signal.throwIfAborted();
+      this.lease = { epoch, serial: 0, session, fence };
       return epoch;
     });
   }
@@ -65,7 +67,7 @@ export class Writer {
       wasSent = true;
       const rows = await session.write({
         text,
-        values: [lease.epoch, this.#holder, this.#fence, lease.serial, ...values],
+        values: [lease.epoch, this.#holder, lease.fence, lease.serial, ...values],
       });
       lease.serial++;
       return rows[0]![0];
@@ -113,10 +115,12 @@ export class Writer {
   }
 
   async #resume(session: Session, lease: Lease): Promise<Row> {
-    const values = [lease.epoch, this.#holder, ++this.#fence];
+    const fence = ++this.#fence;
+    const values = [lease.epoch, this.#holder, fence];
     try {
       const rows = await session.write({ text: "select * from resume($1, $2, $3)", values });
       lease.session = session;
+      lease.fence = fence;
       return rows[0]!;
     } catch (error) {
       // To pass on a refusal would be to say that the write in doubt has changed nothing.

@@ -44,6 +44,10 @@ declare
   present definitions;
   needed_ids bytea[];
 begin
+  -- In the order in which a commit locks its queues.
+  perform from definitions where id = any(array(
+    select sha256(decode(name, 'hex')) from json_to_recordset(amendments) as (kind text, name text) where kind = 'delete'
+  )) order by queue for update;
   for a in select * from json_to_recordset(amendments) as (
     kind text, name text, queue bigint, owner int, value text, durable boolean, tied_to int, needs text[], replaces boolean
   ) loop

@@ -28,6 +28,28 @@ begin
   return owned;
 end $$;
 
+-- An entry has bytes of its own, or the place in ids of a shared body's.
+create function insert_entries(
+  owned bigint[], queues bigint[], its_lanes bigint[], ranks bigint[], positions bigint[], sizes bigint[],
+  expiries float8[], delivery_counts bigint[], formats bigint[], envelopes bytea[], own_bytes bytea[],
+  places bigint[], ids bigint[]
+) returns void language plpgsql as $$
+begin
+  with added as (
+    insert into entries
+    select queue, rank, pos, size, expiry, delivery_count, ids[place], lane, format, envelope, bytes from (
+      select unnest(queues) queue, unnest(its_lanes) lane, unnest(ranks) rank, unnest(positions) pos, unnest(sizes) size,
+        unnest(expiries) expiry, unnest(delivery_counts) delivery_count, unnest(formats) format,
+        unnest(envelopes) envelope, unnest(own_bytes) bytes, unnest(places) place
+    ) e where (queue in (select unnest(owned))) is true
+    returning queue, lane, size, position
+  )
+  insert into lanes select queue, lane, count(*), sum(size), max(position) from added group by queue, lane
+  on conflict (queue, lane) do update set count = lanes.count + excluded.count, bytes = lanes.bytes + excluded.bytes,
+    last_position = case when lanes.count = 0 then excluded.last_position
+      else greatest(lanes.last_position, excluded.last_position) end;
+end $$;
+
 create function add_entries(
   owned bigint[], queues bigint[], its_lanes bigint[], ranks bigint[], positions bigint[], sizes bigint[],
   expiries float8[], delivery_counts bigint[], formats bigint[], envelopes bytea[], own_bytes bytea[],
@@ -44,19 +66,9 @@ begin
       where place > 0 and queue in (select unnest(owned)) group by place order by place
     ) used;
   end if;
-  with added as (
-    insert into entries
-    select queue, rank, pos, size, expiry, delivery_count, ids[place], lane, format, envelope, bytes from (
-      select unnest(queues) queue, unnest(its_lanes) lane, unnest(ranks) rank, unnest(positions) pos, unnest(sizes) size,
-        unnest(expiries) expiry, unnest(delivery_counts) delivery_count, unnest(formats) format,
-        unnest(envelopes) envelope, unnest(own_bytes) bytes, unnest(places) place
-    ) e where (queue in (select unnest(owned))) is true
-    returning queue, lane, size, position
-  )
-  insert into lanes select queue, lane, count(*), sum(size), max(position) from added group by queue, lane
-  on conflict (queue, lane) do update set count = lanes.count + excluded.count, bytes = lanes.bytes + excluded.bytes,
-    last_position = case when lanes.count = 0 then excluded.last_position
-      else greatest(lanes.last_position, excluded.last_position) end;
+  perform insert_entries(
+    owned, queues, its_lanes, ranks, positions, sizes, expiries, delivery_counts, formats, envelopes, own_bytes, places, ids
+  );
 end $$;
 
 create function update_entries(

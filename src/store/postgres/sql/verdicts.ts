@@ -40,11 +40,18 @@ declare
   swept bigint;
 begin
   delete from verdicts where ctid = any(array(
-    select ctid from verdicts
-    where verdict in ('committed', 'aborted')
-      and (verdict = 'committed' or coordinator <> all(array(select epoch from members)))
-      and not exists (select from records where part_of = verdicts.id offset 0)
-    for update skip locked
+    select v.ctid from (
+      select 'committed' verdict, -1 above, 2147483647 below
+      union all
+      -- The gaps between the members' epochs, so as not to look at what has to be kept for them.
+      select 'aborted', lag(epoch, 1, -1) over (order by epoch), epoch
+      from (select epoch from members union all select 2147483647) bounds
+    ) gap, lateral (
+      select ctid from verdicts
+      where verdict = gap.verdict and coordinator > gap.above and coordinator < gap.below
+        and not exists (select from records where part_of = verdicts.id offset 0)
+      for update skip locked
+    ) v
   ));
   get diagnostics swept = row_count;
   return swept;
