@@ -63,7 +63,7 @@ function refusePrepared(folder: string, records: readonly StoredRecord[]): void 
 }
 
 function definitionOf(record: StoredRecord): Definition {
-  const plain = { ...record, durable: true, needs: [] };
+  const plain = { ...record, queue: undefined, durable: true, needs: [] };
   if (record.kind === POLICY_RECORD) {
     return { ...plain, needs: [{ kind: HOST_RECORD, key: (decode(record.value) as Policy).virtualHost }] };
   }

@@ -25,15 +25,21 @@ begin
   delete from lanes where queue = any(queues);
 end $$;
 
+-- Waits for the commits that are writing to their queues, locking in the same order. Returns the queues. The sum keeps
+-- the planner from walking the whole index of queues for the sake of that order.
+create function lock_definitions(ids bytea[]) returns bigint[] language plpgsql as $$
+begin
+  return array_remove(array(select queue from definitions where id = any(ids) order by queue + 0 for update), null);
+end $$;
+
 create function remove_definitions(ids bytea[], next_version bigint) returns void language plpgsql as $$
 begin
   while cardinality(ids) > 0 loop
-    -- The lock waits for the commits that are writing to these queues.
-    perform drop_queues(array_remove(array(select queue from definitions where id = any(ids) order by 1 for update), null));
+    perform drop_queues(lock_definitions(ids));
     update definitions set version = next_version, value = null, durable = null, tied_to = null, queue = null, owner = null
     where id = any(ids);
     delete from needs where dependent = any(ids);
-    ids := array(select distinct dependent from needs where needed = any(ids));
+    ids := array(select dependent from needs where needed = any(ids));
   end loop;
 end $$;
 
@@ -44,10 +50,9 @@ declare
   present definitions;
   needed_ids bytea[];
 begin
-  -- In the order in which a commit locks its queues.
-  perform from definitions where id = any(array(
+  perform lock_definitions(array(
     select sha256(decode(name, 'hex')) from json_to_recordset(amendments) as (kind text, name text) where kind = 'delete'
-  )) order by queue for update;
+  ));
   for a in select * from json_to_recordset(amendments) as (
     kind text, name text, queue bigint, owner int, value text, durable boolean, tied_to int, needs text[], replaces boolean
   ) loop
