@@ -206,7 +206,7 @@ export class DeliveryHandle<B> implements Delivery<B>, Holder, Retirement, Chain
     if (abandoned !== undefined) return this.#lose(amend(abandoned, {}, "delivery-lost"));
     if (settledBySender) {
       this.#confirmation?.resolve();
-      this.#setUnconfirmed(false);
+      if (this.#unconfirmed) this.#setUnconfirmed(false);
     }
     if (guarantee === "at-most-once" && chunks?.ended === true && !settledByReceiver) this.#delivery.settle(ACCEPTED);
     this.#reader?.onSenderChange();

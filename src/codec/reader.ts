@@ -9,8 +9,8 @@ const MAX_ELEMENTS = 10_000_000;
 const scratch = new DataView(new ArrayBuffer(8));
 /** Up to this size, keeping one buffer alive until the next frame does no harm. */
 const REMEMBERED_BYTES = 64 * 1024;
-/** The last result of {@link Reader.rest}, which the next reader is usually given, and its buffer. */
-const lastRest: { view: Uint8Array; buffer: ArrayBufferLike } = { view: NO_BYTES, buffer: NO_BYTES.buffer };
+/** The last result of {@link Reader.rest}, which the next reader is usually given, and where it lies. */
+const lastRest = { view: NO_BYTES as Uint8Array, buffer: NO_BYTES.buffer as ArrayBufferLike, byteOffset: 0 };
 
 /** A cursor over encoded bytes. Every read is checked against {@link end}. */
 export class Reader {
@@ -21,8 +21,9 @@ export class Reader {
   /** Whether the lists and maps that are read get frozen. */
   freezes = false;
   private elementsLeft = 0;
-  /** That of `bytes`, once it has been needed: asking for it costs twice as much as making a view. */
+  /** Those of `bytes`, once they have been needed: asking for them costs twice as much as making a view. */
   private buffer: ArrayBufferLike | undefined = undefined;
+  private byteOffset = 0;
 
   constructor(bytes: Uint8Array = NO_BYTES, start = 0, end = bytes.length) {
     this.bytes = bytes;
@@ -103,16 +104,16 @@ export class Reader {
   /** A view of the next bytes. It is a plain Uint8Array even if the input is a Buffer. */
   view(count: number): Uint8Array {
     const at = this.advance(count);
-    const { bytes } = this;
-    this.buffer ??= bytes === lastRest.view ? lastRest.buffer : bytes.buffer;
-    return new Uint8Array(this.buffer, bytes.byteOffset + at, count);
+    return new Uint8Array(this.buffer ?? this.locate(), this.byteOffset + at, count);
   }
 
   /** A view of everything that is left, such as the payload of a frame. */
   rest(): Uint8Array {
-    const view = this.view(this.end - this.position);
+    const { position } = this;
+    const view = this.view(this.end - position);
     if (this.bytes.length > REMEMBERED_BYTES) return view;
     lastRest.view = view;
+    lastRest.byteOffset = this.byteOffset + position;
     if (lastRest.buffer !== this.buffer) lastRest.buffer = this.buffer!;
     return view;
   }
@@ -160,6 +161,13 @@ export class Reader {
     this.elementsLeft -= count;
     if (this.elementsLeft < 0)
       throw malformed(`a value has too many elements: more than its bytes can hold, or over ${MAX_ELEMENTS}`);
+  }
+
+  private locate(): ArrayBufferLike {
+    const { bytes } = this;
+    const isKnown = bytes === lastRest.view;
+    this.byteOffset = isKnown ? lastRest.byteOffset : bytes.byteOffset;
+    return (this.buffer = isKnown ? lastRest.buffer : bytes.buffer);
   }
 
   private enterAnyList(name: string): number {

@@ -4,6 +4,9 @@ const NO_BYTES = new Uint8Array(0);
 const NO_WORDS = new DataView(NO_BYTES.buffer);
 /** Room left behind a large write, so that the few bytes which follow it do not move it again. */
 const SLACK_BYTES = 1024;
+/** Taken once, because V8 looks up every property of a typed array but `length` at each use. */
+// eslint-disable-next-line @typescript-eslint/unbound-method
+const { set } = Uint8Array.prototype;
 
 /**
  * Appends bytes to a slab and hands them out as views, which it never overwrites.
@@ -81,7 +84,7 @@ export class Writer {
     let at = this.position;
     this.position = at + count;
     if (count <= 16) for (let from = start; from < end; from++) bytes[at++] = source[from]!;
-    else bytes.set(count === source.length ? source : source.subarray(start, end), at);
+    else set.call(bytes, count === source.length ? source : source.subarray(start, end), at);
   }
 
   peekU8(offset: number): number {

@@ -21,42 +21,56 @@ export const NO_PAYLOAD: Uint8Array = new Uint8Array(0);
  * to link and outlive them. The sending end subclasses it to hear from whoever holds it.
  */
 export abstract class Delivery implements Task {
-  readonly #scheduler: Scheduler;
-  scheduled = false;
+  // Declared, not defined: V8 does not inline the constructor of a base class that has fields.
+  declare private readonly senderScheduler: Scheduler;
+  declare scheduled: boolean;
 
-  payload: Uint8Array;
+  declare payload: Uint8Array;
   /** Takes the place of `payload` when the message is streamed. */
-  chunks: Chunks | undefined = undefined;
+  declare chunks: Chunks | undefined;
   /** The message format code of section 2.8.11. */
-  format = 0;
-  guarantee: Guarantee;
+  declare format: number;
+  declare guarantee: Guarantee;
   /** The connection that it arrived on. */
-  remote: Remote | undefined = undefined;
+  declare remote: Remote | undefined;
 
   /** The sending end's state: the transaction that it is sent in. */
-  senderState: DeliveryState | undefined = undefined;
-  settledBySender: boolean;
+  declare senderState: DeliveryState | undefined;
+  declare settledBySender: boolean;
   /** Settle mode second: an outcome is final only once the sending end has settled. */
-  awaitsSender = false;
+  declare awaitsSender: boolean;
   /** Why the sending end gave up. Nobody should start on it, and an outcome may reach nobody. */
-  abandoned: AmqpError | undefined = undefined;
+  declare abandoned: AmqpError | undefined;
 
-  holder: Holder | undefined = undefined;
+  declare holder: Holder | undefined;
   /** The receiving end's state, which may change until it is an outcome. */
-  state: DeliveryState | undefined = undefined;
-  settledByReceiver = false;
+  declare state: DeliveryState | undefined;
+  declare settledByReceiver: boolean;
   /** Why the receiving end settled without an outcome. */
-  failure: AmqpError | undefined = undefined;
+  declare failure: AmqpError | undefined;
   /** It has reached a wire or an application, so it may have been acted on. */
-  exposed = false;
+  declare exposed: boolean;
   /** Nothing will read the payload again, so the sending end may write over it. */
-  payloadSpent = false;
+  declare payloadSpent: boolean;
 
   constructor(scheduler: Scheduler, payload: Uint8Array, guarantee: Guarantee) {
-    this.#scheduler = scheduler;
+    this.senderScheduler = scheduler;
+    this.scheduled = false;
     this.payload = payload;
+    this.chunks = undefined;
+    this.format = 0;
     this.guarantee = guarantee;
+    this.remote = undefined;
+    this.senderState = undefined;
     this.settledBySender = guarantee === "at-most-once";
+    this.awaitsSender = false;
+    this.abandoned = undefined;
+    this.holder = undefined;
+    this.state = undefined;
+    this.settledByReceiver = false;
+    this.failure = undefined;
+    this.exposed = false;
+    this.payloadSpent = false;
   }
 
   /** The sending end's reaction, after the receiving end changed its state, settled or took chunks. */
@@ -66,13 +80,13 @@ export abstract class Delivery implements Task {
 
   update(state: DeliveryState): void {
     this.state = state;
-    this.#scheduler.defer(this);
+    this.senderScheduler.defer(this);
   }
 
   settle(state: DeliveryState | undefined): void {
     this.state = state;
     this.settledByReceiver = true;
-    this.#scheduler.defer(this);
+    this.senderScheduler.defer(this);
   }
 
   fail(failure: AmqpError): void {
@@ -81,12 +95,12 @@ export abstract class Delivery implements Task {
   }
 
   takeChunk(): Uint8Array | undefined {
-    this.#scheduler.defer(this);
+    this.senderScheduler.defer(this);
     return this.chunks?.shift();
   }
 
   discardChunks(): void {
-    this.#scheduler.defer(this);
+    this.senderScheduler.defer(this);
     this.chunks?.discard();
   }
 

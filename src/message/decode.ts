@@ -38,7 +38,7 @@ class ReceivedMessage {
   #decoded: Partial<Record<LazyField | "exact", unknown>> | undefined;
 
   // Messages share these accessors, and with them their shapes.
-  static readonly #lazy = Object.fromEntries(
+  static readonly lazy = Object.fromEntries(
     (["deliveryAnnotations", "messageAnnotations", "applicationProperties", "body", "footer"] as const).map((field) => {
       function get(this: ReceivedMessage): unknown {
         const origin = this.#origin;
@@ -52,16 +52,21 @@ class ReceivedMessage {
   constructor(origin: Origin, parsed: Parsed | undefined) {
     this.#origin = origin;
     this.#parsed = parsed;
-    const fields = this as Unfinished<Date>;
+  }
+
+  /** Apart from the constructor, which V8 inlines only if it is small. */
+  static from(origin: Origin, parsed: Parsed | undefined): ReceivedMessage {
+    const message = new ReceivedMessage(origin, parsed);
+    const fields = message as Unfinished<Date>;
     copyHeader(origin, fields);
     if (origin.messageAnnotationsEnd > origin.headerEnd) {
-      if (openMap(origin, "deliveryAnnotations")) this.#defer("deliveryAnnotations");
-      if (openMap(origin, "messageAnnotations")) this.#defer("messageAnnotations");
+      if (openMap(origin, "deliveryAnnotations")) defer(message, "deliveryAnnotations");
+      if (openMap(origin, "messageAnnotations")) defer(message, "messageAnnotations");
     }
     copyProperties(origin, fields, toDate);
 
     if (origin.applicationPropertiesEnd - origin.propertiesEnd > EAGER_BYTES) {
-      this.#defer("applicationProperties");
+      defer(message, "applicationProperties");
     } else {
       const reader = origin.open(origin.propertiesEnd, origin.applicationPropertiesEnd);
       if (reader) {
@@ -74,10 +79,11 @@ class ReceivedMessage {
     if (standIn !== undefined) fields.body = standIn.body;
     else if (origin.dataStart > 0) fields.body = origin.data();
     else if (origin.bodyEnd - origin.bodyStart <= EAGER_BYTES) fields.body = plainBody(origin);
-    else this.#defer("body");
+    else defer(message, "body");
 
-    if (origin.streaming !== undefined || (origin.footerEnd > 0 && openMap(origin, "footer"))) this.#defer("footer");
-    Object.freeze(this);
+    if (origin.streaming !== undefined || (origin.footerEnd > 0 && openMap(origin, "footer"))) defer(message, "footer");
+    Object.freeze(message);
+    return message;
   }
 
   get [ORIGIN](): Origin {
@@ -121,14 +127,14 @@ class ReceivedMessage {
     }
     return shown;
   }
+}
 
-  #defer(field: LazyField): void {
-    Object.defineProperty(this, field, ReceivedMessage.#lazy[field]!);
-  }
+function defer(message: ReceivedMessage, field: LazyField): void {
+  Object.defineProperty(message, field, ReceivedMessage.lazy[field]!);
 }
 
 export function messageFrom<B>(origin: Origin, parsed?: Parsed): Message<B> {
-  return new ReceivedMessage(origin, parsed) as unknown as Message<B>;
+  return ReceivedMessage.from(origin, parsed) as unknown as Message<B>;
 }
 
 /**

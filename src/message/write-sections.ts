@@ -108,11 +108,11 @@ function writeData(writer: Writer, bytes: Uint8Array): void {
     writeDescriptor(writer, DATA);
     return writeBinary(writer, bytes);
   }
-  // The descriptor, the format code and the size, and then the content.
-  const at = writer.claim(5 + length);
+  // The descriptor, the format code and the size.
+  const at = writer.claim(5);
   writer.words.setInt32(at, 0x005375a0);
   writer.words.setUint8(at + 4, length);
-  writer.bytes.set(bytes, at + 5);
+  writer.raw(bytes);
 }
 
 /** A message must have a body section, so no body travels as a null. */
