@@ -1,7 +1,7 @@
 import type { Socket } from "node:net";
 import type { TLSSocket } from "node:tls";
 import type { Certificate } from "../link/remote.js";
-import { readDirectly } from "./direct-reads.js";
+import { directWriter, readDirectly } from "./direct-io.js";
 import { HIGH_WATER_BYTES, LINGER_MS } from "./limits.js";
 import type { Transport, TransportHandler } from "./transport.js";
 import { formatAddress } from "./url.js";
@@ -35,6 +35,7 @@ export class SocketTransport implements Transport {
   readonly remoteAddress: string;
   readonly certificate: Certificate | undefined;
   readonly #socket: Socket;
+  readonly #writeOne: (bytes: Uint8Array) => void;
   readonly #explainSilence: ExplainSilence | undefined;
   #handler: TransportHandler | undefined;
   #error: Error | undefined;
@@ -46,6 +47,7 @@ export class SocketTransport implements Transport {
 
   constructor(socket: Socket, explainSilence?: ExplainSilence) {
     this.#socket = socket;
+    this.#writeOne = directWriter(socket);
     this.#explainSilence = explainSilence;
     this.remoteAddress = remoteAddressOf(socket);
     this.certificate = certificateOf(socket);
@@ -85,7 +87,7 @@ export class SocketTransport implements Transport {
     const socket = this.#socket;
     if (!socket.writable) return false;
     if (chunks.length === 1) {
-      socket.write(chunks[0]!);
+      this.#writeOne(chunks[0]!);
     } else {
       socket.cork();
       for (const chunk of chunks) socket.write(chunk);

@@ -2,7 +2,7 @@ import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { connect, createServer } from "node:net";
 import t from "tap";
-import { readDirectly } from "./direct-reads.js";
+import { directWriter, readDirectly } from "./direct-io.js";
 
 async function connectPair(t) {
   const server = createServer();
@@ -38,4 +38,37 @@ t.test("what comes during a pause waits in the stream, and nothing overtakes it"
   await once(reader.resume(), "end");
   t.ok(Buffer.concat(chunks).equals(sent));
   t.ok(streamed.length > 0 && streamed.length < chunks.length);
+});
+
+t.test("short reads of every size arrive whole", async (t) => {
+  const { writer, chunks } = await connectPair(t);
+  const sent = Array.from({ length: 300 }, (_, index) => randomBytes(index + 1));
+  for (const [index, bytes] of sent.entries()) {
+    writer.write(bytes);
+    while (chunks.length <= index) await new Promise(setImmediate);
+  }
+  t.ok(Buffer.concat(chunks).equals(Buffer.concat(sent)));
+});
+
+t.test("writes bypass the stream until the socket is full, and then wait in it in order", async (t) => {
+  const { writer, reader, chunks } = await connectPair(t);
+  if (writer.connecting) await once(writer, "connect");
+  const write = directWriter(writer);
+  const sent = [randomBytes(100)];
+  write(sent[0]);
+  t.equal(writer.bytesWritten, 0);
+  while (writer.writableLength < 300_000) write(sent[sent.push(randomBytes(100_001)) - 1]);
+  writer.end();
+  await once(reader, "end");
+  t.ok(Buffer.concat(chunks).equals(Buffer.concat(sent)));
+});
+
+t.test("a write to a broken socket fails through the stream", async (t) => {
+  const { writer, reader } = await connectPair(t);
+  if (writer.connecting) await once(writer, "connect");
+  const write = directWriter(writer);
+  reader.resetAndDestroy();
+  const failed = once(writer, "error");
+  while (writer.writable) write(Buffer.of(1));
+  t.match((await failed)[0].code, /^(EPIPE|ECONNRESET)$/);
 });
