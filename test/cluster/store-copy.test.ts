@@ -45,7 +45,7 @@ t.test("an interrupted copy leaves nothing, and the next one copies everything",
   for (const signal of ["SIGINT", "SIGKILL"]) {
     const striking = proxy.strike("the last one", "unfinished");
     const { child, ended } = start(t, ["copy-store", folder, `${proxy.url}?schema=${schema}`]);
-    await striking;
+    t.ok((await Promise.race([striking.then(() => true), ended])) === true, "the copy was under way");
     child.kill(signal);
     t.match(await ended, signal === "SIGINT" ? { code: 1, stderr: /Stopped by SIGINT. Nothing was copied/ } : {});
     t.strictSame(await postgres.query("select from pg_namespace where nspname = $1", [schema]), []);

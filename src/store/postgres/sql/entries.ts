@@ -187,9 +187,9 @@ begin
     with removed as (
       delete from entries where ctid = any(array(
         select ctid from (
-          select ctid, sum(size) over (rows unbounded preceding) - size before
+          select ctid, sum(size) over (rows unbounded preceding) - size as preceding_bytes
           from (select ctid, size from entries where queue = its_queue limit max_rows) first
-        ) counted where before < max_bytes
+        ) counted where preceding_bytes < max_bytes
       )) returning size, body
     ), forgotten as (
       delete from records where ctid = any(array(select ctid from records where queue = its_queue limit max_rows)) returning 1
