@@ -81,6 +81,10 @@ export class ClientLink implements LinkOwner, Tenant {
     await promise.finally(onAbort(this.#opening.options.signal, (error) => this.#opened && this.onFailed(error)));
   }
 
+  get resumes(): boolean {
+    return this.#wire.resumable;
+  }
+
   onConnected(): void {
     this.#attach();
   }

@@ -12,6 +12,8 @@ import { onAbort, sleep, throwIfAborted } from "./waiting.js";
 
 /** Something that lives on a client's connection, across sockets. */
 export interface Tenant {
+  /** Whether it has state that only the last server shares. */
+  readonly resumes?: boolean;
   /** There is a new network connection. */
   onConnected(): void;
   /** There will be no other. */
@@ -90,7 +92,8 @@ export class Uplink {
     if (this.reconnect === undefined || this.#dialing.signal.aborted) return this.#end(error);
     // The next connection starts with a fresh token, and the answer to that is final.
     const lapsed = server.azure !== undefined && isLapse(error);
-    this.#retry(lapsed ? amend(error, { retryable: true }) : error, redirectOf(server, error))
+    const first = redirectOf(server, error) ?? ([...this.tenants].some(({ resumes }) => resumes) ? server : undefined);
+    this.#retry(lapsed ? amend(error, { retryable: true }) : error, first)
       .then((established) => this.#use(established))
       .catch((failure: AmqpError) => this.#end(failure));
   }
