@@ -216,6 +216,7 @@ export class Connection implements TransportHandler, FrameHandler, HandshakeOwne
       await Promise.all(Array.from(this.#channels.values(), (channel) => channel.finish()));
       this.#channels.clear();
       session.leave();
+      await session.spread();
     })());
   }
 

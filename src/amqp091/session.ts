@@ -1,5 +1,5 @@
 import type { AmqpError } from "../errors/amqp-error.js";
-import type { Scheduler } from "../link/scheduler.js";
+import { type Scheduler, task } from "../link/scheduler.js";
 import type { Caller } from "../nodes/host/caller.js";
 import type { Hosts } from "../nodes/host/hosts.js";
 import type { VirtualHost } from "../nodes/host/virtual-host.js";
@@ -52,8 +52,14 @@ export class Session implements Client {
 
   /** On RabbitMQ a message is in its queue before it is synced, so applications look for it there at once. */
   async catchUpWith(queue: string): Promise<void> {
-    // A failure is the business of those who published.
-    if (this.host.queues.get(queue)?.pendingCount) await this.hosts.stored().catch(() => undefined);
+    await this.host.queues.get(queue)?.refresh();
+  }
+
+  /** Resolves once what the client has done so far holds on every broker of a cluster. Never rejects. */
+  async spread(): Promise<void> {
+    // A queue hears through the scheduler that a consumer has left.
+    await new Promise<void>((resolve) => this.scheduler.defer(task(resolve)));
+    await this.hosts.context.registry.agreed()?.catch(() => undefined);
   }
 
   /** Throws if it may not have one more. */
@@ -73,7 +79,7 @@ export class Session implements Client {
     const { socket, traits } = this;
     const { pressure } = this.hosts;
     socket.block(true);
-    if (traits.hearsBlocked) socket.frames.method(0, "connection.blocked", { reason: `low on ${pressure.reason}` });
+    if (traits.hearsBlocked) socket.frames.method(0, "connection.blocked", { reason: pressure.complaint });
     this.#unwatchPressure = pressure.watch(() => {
       if (pressure.reason !== undefined) return;
       this.#unwatch();

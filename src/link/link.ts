@@ -45,7 +45,7 @@ export interface ReceivingEnd {
  */
 export class Link implements Task {
   readonly #scheduler: Scheduler;
-  readonly #sender: SendingEnd;
+  #sender: SendingEnd;
   readonly #receiver: ReceivingEnd;
   #senderOpen = true;
   #receiverOpen = true;
@@ -64,6 +64,10 @@ export class Link implements Task {
 
   get open(): boolean {
     return this.#senderOpen && this.#receiverOpen;
+  }
+
+  get sender(): SendingEnd {
+    return this.#sender;
   }
 
   get streams(): boolean {
@@ -104,6 +108,13 @@ export class Link implements Task {
     this.draining = false;
     this.credit = 0;
     this.#receiver.onDrained();
+  }
+
+  /** Puts another sending end in the place of this one, which the receiving end does not notice. */
+  replaceSender(sender: SendingEnd): void {
+    this.#sender = sender;
+    sender.onJoin(this);
+    this.signal();
   }
 
   closeSender(closure: Closure): void {

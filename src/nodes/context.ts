@@ -1,6 +1,7 @@
 import type { Scheduler } from "../link/scheduler.js";
 import type { Envelope } from "./held/envelope.js";
 import type { HeldMessage } from "./held/held-message.js";
+import type { Registry } from "./host/registry.js";
 import type { Journal } from "./journal.js";
 import type { Pressure } from "./pressure.js";
 import type { PageCache } from "./queue/page-cache.js";
@@ -49,10 +50,10 @@ export interface NodeContext {
   readonly limits: NodeLimits;
   readonly log: Log;
   readonly policyFor: PolicyFor;
+  readonly registry: Registry;
   /** The broker is shutting down, so a client that leaves has neither failed nor finished with its queues. */
   stopping: boolean;
   /** Random, and not to be guessed. */
   newId(): string;
-  newQueueNumber(): number;
   revive(format: number, bytes: Uint8Array, envelope: Envelope): HeldMessage;
 }

@@ -3,6 +3,7 @@ import type { Scheduler, Task } from "../link/scheduler.js";
 import type { Log } from "./context.js";
 import { refused } from "./host/refusals.js";
 import type { Pressure } from "./pressure.js";
+import { LeaseLost } from "./shared-store.js";
 import type { Change, LoadedEntry, Range, Store } from "./store.js";
 import type { Alarm, Timers } from "./timers.js";
 
@@ -97,6 +98,16 @@ export class Journal implements Task {
     else this.#commit();
   }
 
+  /** Gives up what has not been committed, which is for queues that are no longer ours, and starts afresh. */
+  async discard(reason: AmqpError): Promise<void> {
+    while (this.#committing !== undefined) await this.#committing;
+    const { waiters } = this.#batch;
+    this.#batch = new Batch();
+    this.#alarm.cancel();
+    for (const waiter of waiters) waiter.onCommit(reason);
+    this.#commit();
+  }
+
   /** Commits what is left, with one more try if the store is failing, and closes the store. */
   async close(): Promise<void> {
     do {
@@ -162,7 +173,8 @@ export class Journal implements Task {
 
   /** What came meanwhile fails too, so that no message is accepted ahead of an earlier one that was not. */
   #onFailed({ insisted, waiters }: Batch, cause: unknown): void {
-    if (this.#failure === undefined) this.#log("error", { err: cause }, "a write to the store failed");
+    const isNews = this.#failure === undefined && !(cause instanceof LeaseLost);
+    if (isNews) this.#log("error", { err: cause }, "a write to the store failed");
     const failure = refused("internal-error", `the store could not be written: ${messageOf(cause)}`, cause);
     this.#committing = undefined;
     this.#failure = amend(failure, { retryable: true });

@@ -1,15 +1,46 @@
+import type { AmqpError } from "../errors/amqp-error.js";
 import type { HeldMessage } from "./held/held-message.js";
-import type { Queue } from "./queue/queue.js";
+import type { QueueNode } from "./queue/queue-node.js";
 import { type Receipt, Work } from "./work.js";
 
 export type { Receipt } from "./work.js";
 
+/** Stands for several receipts, and passes on the first failure once all are in. */
+class Receipts implements Receipt {
+  readonly #receipt: Receipt;
+  #failure: AmqpError | undefined = undefined;
+  awaited = 1;
+
+  constructor(receipt: Receipt) {
+    this.#receipt = receipt;
+  }
+
+  onPosted(failure: AmqpError | undefined): void {
+    this.#failure ??= failure;
+    if (--this.awaited === 0) this.#receipt.onPosted(this.#failure);
+  }
+}
+
+export function isElsewhere({ kept, deleted }: QueueNode): boolean {
+  return kept === undefined && !deleted;
+}
+
 /** Puts a message in its queues. If one is full the receipt says so, and the others have the message all the same. */
-export function post(message: HeldMessage, queues: readonly Queue[], receipt: Receipt): void {
+export function post(message: HeldMessage, queues: readonly QueueNode[], receipt: Receipt): void {
   if (queues.length === 0) return receipt.onPosted(undefined);
+  let receipts: Receipts | undefined;
+  for (const queue of queues) {
+    if (!isElsewhere(queue)) continue;
+    (receipts ??= new Receipts(receipt)).awaited++;
+    queue.forward!(message, receipts);
+  }
+  postHere(message, queues, receipts ?? receipt);
+}
+
+function postHere(message: HeldMessage, queues: readonly QueueNode[], receipt: Receipt): void {
   const work = new Work(queues[0]!.context);
   const refusal = work.add(message, queues);
   if (refusal === undefined) return work.submit(receipt);
-  for (const queue of queues) queue.admission.deadLetterIfTurnedAway(message);
+  for (const { kept } of queues) kept?.admission.deadLetterIfTurnedAway(message);
   work.submit({ onPosted: (failure) => receipt.onPosted(failure ?? refusal) });
 }

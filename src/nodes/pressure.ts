@@ -5,6 +5,7 @@ const CAUSES = {
   "held-bytes": { reason: "memory", text: "the messages in memory have reached their limit" },
   "free-space": { reason: "disk", text: "the disk is nearly full" },
   "failed-write": { reason: "disk", text: "the store cannot be written" },
+  "no-lease": { reason: "database", text: "the database does not answer" },
 } as const;
 
 type Cause = keyof typeof CAUSES;
@@ -15,12 +16,17 @@ export class Pressure implements Task {
   readonly #log: Log;
   readonly #causes = new Set<Cause>();
   readonly #watchers = new Set<() => void>();
-  reason: "memory" | "disk" | undefined = undefined;
+  reason: (typeof CAUSES)[Cause]["reason"] | undefined = undefined;
   scheduled = false;
 
   constructor(scheduler: Scheduler, log: Log) {
     this.#scheduler = scheduler;
     this.#log = log;
+  }
+
+  /** For a client to be told, while there is a reason. */
+  get complaint(): string {
+    return this.reason === "database" ? "cut off from the database" : `low on ${this.reason}`;
   }
 
   set(cause: Cause, holds: boolean): void {

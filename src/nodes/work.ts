@@ -3,6 +3,7 @@ import type { NodeContext } from "./context.js";
 import type { HeldMessage } from "./held/held-message.js";
 import type { Waiter } from "./journal.js";
 import type { Entry } from "./queue/entry.js";
+import type { QueueNode } from "./queue/queue-node.js";
 import type { Queue } from "./queue/queue.js";
 import type { Change } from "./store.js";
 
@@ -29,13 +30,18 @@ export class Work implements Waiter {
     this.#context = context;
   }
 
-  /** Adds the message to each queue that takes it, and returns the first refusal. With `reserved`, none is full. */
-  add(message: HeldMessage, queues: readonly Queue[], reserved = false): AmqpError | undefined {
+  /** Whether it has anything to wait for the store for. */
+  get stores(): boolean {
+    return this.#changes !== undefined;
+  }
+
+  /** Adds the message to each kept queue that takes it, and returns the first refusal. With `reserved`, none is full. */
+  add(message: HeldMessage, queues: readonly QueueNode[], reserved = false): AmqpError | undefined {
     const start = this.#added.length;
     let refusal: AmqpError | undefined;
-    for (const queue of queues) {
-      if (queue.deleted) continue;
-      const objection = queue.admission.admit(message, this, reserved);
+    for (const { kept } of queues) {
+      if (kept === undefined || kept.deleted) continue;
+      const objection = kept.admission.admit(message, this, reserved);
       refusal ??= objection;
     }
     this.#store(message, start);

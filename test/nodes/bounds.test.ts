@@ -182,7 +182,7 @@ await withClock("a message that a waiting receiver's filter may pass over lets g
 await withClock("a queue with scheduled messages is not empty", async (t) => {
   const rig = await Rig.start();
   await rig.send(rig.declare("q"), { messageAnnotations: { "x-opt-delivery-delay": 60_000 }, body: 1 });
-  t.throws(() => rig.host.deleteQueue(rig.caller, "q", { ifEmpty: true }), /is not empty/);
+  await t.rejects(rig.host.deleteQueue(rig.caller, "q", { ifEmpty: true }), /is not empty/);
 });
 
 await withClock("a refused link or relayed message leaves no node behind", async (t) => {

@@ -112,7 +112,11 @@ export class Rig {
   consume(queue, options, onDelivery) {
     const nothing = () => {};
     const end = { streams: false, onJoin: nothing, hasRoom: () => true, onDrained: nothing, onSenderClosed: nothing };
-    return new Link(this.scheduler, queue.consume({ caller: this.caller, ...options }), { ...end, onDelivery });
+    let link;
+    void queue.consume({ caller: this.caller, ...options }, (outlet) => {
+      link = new Link(this.scheduler, outlet, { ...end, onDelivery });
+    });
+    return link;
   }
 
   /** Resolves when nothing is under way, but for what waits on a timer. */

@@ -148,13 +148,10 @@ export class Channel implements ChannelContext {
         this.#deliveries.setPrefetch(method);
         return this.send("basic.qos-ok");
       case "basic.consume":
-        return this.#inTurn(() => {
-          const consumerTag = this.#consumers.consume(this.#topology.queueName(method.queue), method);
-          if (!method.noWait) this.send("basic.consume-ok", { consumerTag });
-        });
+        return this.#inTurn(() => this.#consumers.consume(this.#topology.queueName(method.queue), method));
       case "basic.cancel":
-        return this.#inTurn(() => {
-          this.#consumers.cancel(method.consumerTag);
+        return this.#inTurn(async () => {
+          await this.#consumers.cancel(method.consumerTag);
           if (!method.noWait) this.send("basic.cancel-ok", method);
         });
       // Some clients answer our basic.cancel, though it asks for no answer.
@@ -218,7 +215,9 @@ export class Channel implements ChannelContext {
   async #closeForClient(): Promise<void> {
     // At once, because the client discards what is delivered from now on.
     this.#giveBack();
-    await this.#inTurn(() => {
+    await this.#inTurn(async () => {
+      await this.session.spread();
+      if (!this.open) return;
       this.stop();
       this.session.socket.frames.method(this.number, "channel.close-ok");
       this.#owner.onChannelClosed(this);

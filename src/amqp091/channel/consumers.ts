@@ -1,8 +1,9 @@
 import { randomBytes } from "node:crypto";
+import { deferred } from "../../client/waiting.js";
 import { type Typed, isExact } from "../../codec/typed.js";
 import { Link } from "../../link/link.js";
 import type { Handout } from "../../nodes/queue/handout.js";
-import type { Queue } from "../../nodes/queue/queue.js";
+import type { QueueNode } from "../../nodes/queue/queue-node.js";
 import { DIRECT_REPLY } from "../message/published-message.js";
 import { Exception } from "../wire/exception.js";
 import type { Fields } from "../wire/method-codec.js";
@@ -34,19 +35,19 @@ export class Consumers {
     this.#publisher = publisher;
   }
 
-  /** Returns the consumer's tag. Its first delivery comes later in this turn. */
-  consume(name: string, method: Fields<"basic.consume">): string {
+  /** Resolves once it has been answered. Its first delivery comes after that. */
+  async consume(name: string, method: Fields<"basic.consume">): Promise<void> {
     const tag = method.consumerTag || `amq.ctag-${token()}`;
     if (this.#byTag.has(tag))
       throw new Exception("NOT_ALLOWED", `attempt to reuse consumer tag ${JSON.stringify(tag)}`);
     this.#channel.session.checkConsumerLimit();
-    if (name === DIRECT_REPLY) this.#consumeReplies(tag, method);
-    else this.#join(this.#readable(name), tag, method);
-    return tag;
+    await (name === DIRECT_REPLY ? this.#consumeReplies(tag, method) : this.#join(this.#readable(name), tag, method));
   }
 
-  cancel(tag: string): void {
+  /** Resolves once the queue, wherever it is, has heard, and has gone if it was to go with this consumer. */
+  async cancel(tag: string): Promise<void> {
     this.#byTag.get(tag)?.cancel();
+    await this.#channel.session.spread();
   }
 
   cancelAll(): void {
@@ -57,20 +58,21 @@ export class Consumers {
   async get(name: string, noAck: boolean): Promise<void> {
     const { session } = this.#channel;
     const { caller, scheduler, socket, host } = session;
-    if (host.queues.get(name)?.messageCount === 0) await session.catchUpWith(name);
+    const known = host.queues.get(name);
+    if (known?.pendingCount && !known.kept?.messageCount) await known.refresh();
     // A client that asks on without reading would draw a whole backlog into memory.
     if (!(await socket.takesMore()) || !this.#channel.open) return;
     const queue = this.#readable(name);
-    const source = queue.consume({ caller, settled: noAck, fleeting: true, native: true });
-    return new Promise((resolve) => {
+    const finished = deferred();
+    await queue.consume({ caller, settled: noAck, fleeting: true, native: true }, (outlet) => {
       let answered = false;
       const finish = (): void => {
         if (!answered) this.#channel.send("basic.get-empty");
         answered = true;
         link.closeReceiver(LEAVING);
-        resolve();
+        finished.resolve();
       };
-      const link = new Link(scheduler, source, {
+      const link = new Link(scheduler, outlet, {
         streams: false,
         onJoin: (link) => link.grant(1, true),
         hasRoom: () => true,
@@ -82,45 +84,51 @@ export class Consumers {
         onSenderClosed: finish,
       });
     });
+    await finished.promise;
   }
 
-  #readable(name: string): Queue {
+  #readable(name: string): QueueNode {
     const { host, caller } = this.#channel.session;
     caller.demand("read", "queue", name);
     return host.queue(caller, name);
   }
 
   /** Replies go through a queue of the broker's own, so the client needs no rights and either protocol can answer. */
-  #consumeReplies(tag: string, method: Fields<"basic.consume">): void {
+  async #consumeReplies(tag: string, method: Fields<"basic.consume">): Promise<void> {
     const publisher = this.#publisher;
     if (!method.noAck) throw new Exception("PRECONDITION_FAILED", "reply consumer cannot acknowledge");
     if (publisher.replyQueue !== undefined) throw new Exception("PRECONDITION_FAILED", "reply consumer already set");
     const { host, caller } = this.#channel.session;
     const name = `${DIRECT_REPLY}.${token()}`;
     const queue = host.addQueue({ name, durable: false, exclusive: true, autoDelete: true, arguments: {} }, caller);
-    this.#join(queue, tag, { ...method, arguments: {} }, () => (publisher.replyQueue = undefined));
+    await host.context.registry.agreed();
     publisher.replyQueue = queue.name;
+    await this.#join(queue, tag, { ...method, arguments: {} }, () => (publisher.replyQueue = undefined));
   }
 
-  #join(queue: Queue, tag: string, method: Fields<"basic.consume">, onEnd?: () => void): void {
+  #join(queue: QueueNode, tag: string, method: Fields<"basic.consume">, onEnd?: () => void): Promise<void> {
     const { session } = this.#channel;
     const { scheduler, socket, traits, caller } = session;
-    const source = queue.consume({
+    const options = {
       caller,
       name: tag,
       settled: method.noAck,
       exclusive: method.exclusive,
       priority: priorityIn(method.arguments),
       native: true,
-    });
+    };
     const consumer = new Consumer(this.#deliveries, socket, tag, { queue, noAck: method.noAck }, (byQueue) => {
       this.#byTag.delete(tag);
       session.linkCount--;
       if (byQueue && traits.hearsCancel) this.#channel.send("basic.cancel", { consumerTag: tag, noWait: true });
       onEnd?.();
     });
-    this.#byTag.set(tag, consumer);
-    session.linkCount++;
-    new Link(scheduler, source, consumer);
+    return queue.consume(options, (outlet) => {
+      this.#byTag.set(tag, consumer);
+      session.linkCount++;
+      new Link(scheduler, outlet, consumer);
+      if (!this.#channel.open) consumer.cancel();
+      else if (!method.noWait) this.#channel.send("basic.consume-ok", { consumerTag: tag });
+    });
   }
 }

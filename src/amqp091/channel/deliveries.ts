@@ -1,7 +1,7 @@
 import { messageOf } from "../../errors/amqp-error.js";
 import { ACCEPTED, type Outcome, RELEASED } from "../../message/delivery-state.js";
 import type { Handout } from "../../nodes/queue/handout.js";
-import type { Queue } from "../../nodes/queue/queue.js";
+import type { QueueNode } from "../../nodes/queue/queue-node.js";
 import { contentOf } from "../message/outgoing.js";
 import { Waiters } from "../waiters.js";
 import { Exception } from "../wire/exception.js";
@@ -15,7 +15,7 @@ export const DISCARDED: Outcome = { kind: "rejected", error: undefined };
 
 /** How a basic.consume or a basic.get takes its messages. */
 export interface Terms {
-  readonly queue: Queue;
+  readonly queue: QueueNode;
   readonly noAck: boolean;
 }
 

@@ -28,12 +28,13 @@ export class Topology {
   }
 
   async handle(method: TopologyMethod): Promise<void> {
-    if ("queue" in method) await this.#channel.session.catchUpWith(method.queue || this.#lastQueue);
+    const { session } = this.#channel;
+    if ("queue" in method && !("routingKey" in method)) await session.catchUpWith(method.queue || this.#lastQueue);
     if (!this.#channel.open) return;
     const fields = await this.#apply(method);
     if ("noWait" in method && method.noWait) return;
     const changesStore = "durable" in method ? method.durable && !method.passive : true;
-    if (changesStore) await this.#channel.session.hosts.stored();
+    if (changesStore) await session.hosts.stored();
     this.#channel.send(`${method.name}-ok`, fields ?? {});
   }
 
@@ -47,7 +48,14 @@ export class Topology {
         const type = method.type as DistributorType;
         if (method.passive) host.distributor(name);
         else
-          host.declareDistributor(caller, { name, type, durable, autoDelete, internal, arguments: method.arguments });
+          await host.agreeOnDistributor(caller, {
+            name,
+            type,
+            durable,
+            autoDelete,
+            internal,
+            arguments: method.arguments,
+          });
         return;
       }
       case "exchange.delete":
@@ -82,11 +90,11 @@ export class Topology {
       case "queue.purge":
         return { messageCount: await host.purgeQueue(caller, this.queueName(method.queue)) };
       case "queue.delete":
-        return { messageCount: host.deleteQueue(caller, clean(this.queueName(method.queue)), method) };
+        return { messageCount: await host.deleteQueue(caller, clean(this.queueName(method.queue)), method) };
     }
   }
 
-  #declareQueue(method: Fields<"queue.declare">): Fields<"queue.declare-ok"> {
+  async #declareQueue(method: Fields<"queue.declare">): Promise<Fields<"queue.declare-ok">> {
     const { host, caller } = this.#channel.session;
     const name = clean(method.queue);
     // This is how a responder asks whether the requester is still there.
@@ -100,8 +108,8 @@ export class Topology {
     const { durable, exclusive, autoDelete } = method;
     const queue = method.passive
       ? host.queue(caller, name)
-      : host.declareQueue(caller, { name, durable, exclusive, autoDelete, arguments: method.arguments });
-    queue.members.touch();
+      : await host.agreeOnQueue(caller, { name, durable, exclusive, autoDelete, arguments: method.arguments });
+    if (method.passive) queue.touch();
     this.#lastQueue = queue.name;
     return { queue: queue.name, messageCount: queue.messageCount, consumerCount: queue.consumerCount };
   }

@@ -1,7 +1,7 @@
 import type { Outcome } from "../../message/delivery-state.js";
 import type { NodeContext } from "../../nodes/context.js";
 import type { Handout } from "../../nodes/queue/handout.js";
-import type { Queue } from "../../nodes/queue/queue.js";
+import type { QueueNode } from "../../nodes/queue/queue-node.js";
 import { Transaction } from "../../nodes/transactions/transaction.js";
 import type { PublishedMessage } from "../message/published-message.js";
 import type { Deliveries } from "./deliveries.js";
@@ -21,7 +21,7 @@ export class Tx implements Settler<Outcome> {
     this.#deliveries = deliveries;
   }
 
-  post(message: PublishedMessage, queues: readonly Queue[], isReturned: boolean): void {
+  post(message: PublishedMessage, queues: readonly QueueNode[], isReturned: boolean): void {
     const transaction = (this.#transaction ??= new Transaction(this.#context));
     transaction.post(message, queues);
     if (transaction.failure !== undefined) throw transaction.failure;

@@ -51,6 +51,8 @@ export class Connections {
   readonly #byHost = new Map<string, Set<Visit>>();
   readonly #byUser = new Map<string | undefined, Set<Visit>>();
   #lastId = 0;
+  /** While it is set, no client is let in, and this is why. */
+  refusal: AmqpError | undefined = undefined;
 
   constructor(hosts: Hosts, users: Users, maxConnections: number) {
     this.#hosts = hosts;
@@ -81,6 +83,7 @@ export class Connections {
   /** Throws as `hostOf` does, or `amqp:resource-limit-exceeded`. Call `leave` when the connection ends. */
   enter(client: Client): Visit {
     const { user, virtualHost, containerId } = client;
+    if (this.refusal !== undefined) throw this.refusal;
     const host = this.hostOf(client);
     if (this.#visits.size >= this.#maxConnections) throw overLimit("the broker", this.#maxConnections, "connections");
     for (const { title, quota, visits } of this.#groupsOf(client)) {
@@ -100,6 +103,24 @@ export class Connections {
     part(this.#byHost, visit.client.virtualHost, visit);
     part(this.#byUser, visit.client.user, visit);
     visit.caller.leave();
+  }
+
+  putOut(test: (visit: Visit) => boolean, description: string): void {
+    for (const visit of this.all()) if (test(visit)) visit.client.close(forced(description));
+  }
+
+  /** Puts out every client, and lets none in until `refusal` is cleared. */
+  shut(description: string): void {
+    this.refusal = forced(description);
+    this.putOut(() => true, description);
+  }
+
+  /** A receiver's right is checked only when it attaches. */
+  onUserChanged(name: string): void {
+    const isOfUser = ({ client }: Visit): boolean => client.user === name;
+    if (this.#users.get(name) === undefined) return this.putOut(isOfUser, "the user has been deleted");
+    const isBarred = (visit: Visit): boolean => isOfUser(visit) && !this.#users.grantOf(name, visit.host.name);
+    this.putOut(isBarred, "the virtual host has been closed to the user");
   }
 
   /** Why the client may not keep the link that its `linkCount` has just gained, if a quota says so. */
@@ -129,6 +150,13 @@ function join<Key>(groups: Map<Key, Set<Visit>>, key: Key, visit: Visit): void {
 function part<Key>(groups: Map<Key, Set<Visit>>, key: Key, visit: Visit): void {
   const group = groups.get(key)!;
   if (group.delete(visit) && group.size === 0) groups.delete(key);
+}
+
+function forced(description: string): AmqpError {
+  return new AmqpError("connection-closed", `Closed: ${description}`, {
+    condition: "amqp:connection:forced",
+    description,
+  });
 }
 
 function overLimit(who: string, max: number, what: string): AmqpError {

@@ -6,7 +6,7 @@ import type { Permission, Quota, UserRole } from "../configuration/options.js";
 import { type ImportedHash, matchesImported } from "./imported-hashes.js";
 import { FULL_GRANT, type Grant, compileGrants } from "./permissions.js";
 
-const RECORD_KIND = "user";
+export const USER_RECORD = "user";
 
 /** What is kept in place of a password. One whose algorithm this release does not know lets nobody in. */
 export type Credential = ({ readonly algorithm: "SCRAM-SHA-256" } & ScramVerifier) | ImportedHash;
@@ -44,7 +44,7 @@ export class Users {
 
   static async load(hosts: Hosts, anonymousPermissions: readonly Permission[] | undefined): Promise<Users> {
     const users = new Users(hosts, anonymousPermissions && (await compileGrants(anonymousPermissions)));
-    for (const { value } of hosts.records(RECORD_KIND)) await users.#take(decode(value) as User);
+    for (const { value } of hosts.records(USER_RECORD)) await users.#take(decode(value) as User);
     return users;
   }
 
@@ -63,11 +63,19 @@ export class Users {
   /** Adds a user, or replaces the one of that name. */
   async put(user: User): Promise<void> {
     await this.#take(user);
-    this.#hosts.putRecord(RECORD_KIND, user.name, encode(user));
+    this.#hosts.putRecord(USER_RECORD, user.name, encode(user));
   }
 
   delete(name: string): void {
-    if (this.#accounts.delete(name)) this.#hosts.deleteRecord(RECORD_KIND, name);
+    if (this.#accounts.delete(name)) this.#hosts.deleteRecord(USER_RECORD, name);
+  }
+
+  /** Takes on what another member of the cluster has made of a user. Returns whether that user was known. */
+  async follow(name: string, value: Uint8Array | undefined): Promise<boolean> {
+    const wasKnown = this.#accounts.has(name);
+    if (value === undefined) this.#accounts.delete(name);
+    else await this.#take(decode(value) as User);
+    return wasKnown;
   }
 
   /** Lets in whoever is a user at the time of the login. */

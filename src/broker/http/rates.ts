@@ -1,6 +1,6 @@
 import type { Hosts } from "../../nodes/host/hosts.js";
 import { type Counts, noCounts } from "../../nodes/queue/counts.js";
-import type { Queue } from "../../nodes/queue/queue.js";
+import type { QueueNode } from "../../nodes/queue/queue-node.js";
 import type { Alarm } from "../../nodes/timers.js";
 
 const SAMPLE_MS = 1000;
@@ -23,7 +23,7 @@ interface Sample {
 /** Turns the queues' counters into rates, for as long as somebody is looking. */
 export class Rates {
   readonly #hosts: Hosts;
-  #samples = new WeakMap<Queue, Sample>();
+  #samples = new WeakMap<QueueNode, Sample>();
   #alarm: Alarm | undefined = undefined;
   #sampledAt = 0;
   #askedAt = 0;
@@ -38,17 +38,18 @@ export class Rates {
     if (this.#alarm === undefined) this.#sample();
   }
 
-  of(queue: Queue): Readonly<Counts> {
+  of(queue: QueueNode): Readonly<Counts> {
     return this.#samples.get(queue)?.perSecond ?? STILL;
   }
 
-  stallOf(queue: Queue): Stall | undefined {
+  stallOf(queue: QueueNode): Stall | undefined {
     if (queue.messageCount === 0) return undefined;
     if (queue.consumerCount === 0) return "no-consumers";
     const sample = this.#samples.get(queue);
     if (!sample || sample.standing < STALLED_SAMPLES || sample.counts.delivered !== queue.counts.delivered)
       return undefined;
-    for (const { audience, link } of queue.members.consumers) if (audience && link.allowance > 0) return "not-taken";
+    for (const { audience, link } of queue.kept?.members.consumers ?? [])
+      if (audience && link.allowance > 0) return "not-taken";
     return "no-credit";
   }
 
@@ -65,7 +66,7 @@ export class Rates {
     this.#alarm = this.#hosts.context.timers.after(SAMPLE_MS, () => this.#sample());
   }
 
-  #update(queue: Queue, seconds: number): void {
+  #update(queue: QueueNode, seconds: number): void {
     const { counts, messageCount } = queue;
     const sample = this.#samples.get(queue);
     if (sample === undefined)

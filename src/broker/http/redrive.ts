@@ -5,7 +5,7 @@ import type { HeldMessage } from "../../nodes/held/held-message.js";
 import type { Caller } from "../../nodes/host/caller.js";
 import { DEFAULT_EXCHANGE, type VirtualHost } from "../../nodes/host/virtual-host.js";
 import type { Handout } from "../../nodes/queue/handout.js";
-import type { Queue } from "../../nodes/queue/queue.js";
+import type { QueueNode } from "../../nodes/queue/queue-node.js";
 import { Transaction } from "../../nodes/transactions/transaction.js";
 import { fingerprintOf } from "./message-json.js";
 import { take } from "./take.js";
@@ -27,7 +27,7 @@ export interface Redriven {
 export async function redrive(
   host: VirtualHost,
   caller: Caller,
-  queue: Queue,
+  queue: QueueNode,
   { count = Infinity, fingerprint }: { count?: number | undefined; fingerprint?: string | undefined },
 ): Promise<Redriven> {
   const startedAt = Date.now();
@@ -35,7 +35,7 @@ export async function redrive(
     envelope: {
       deaths: [death],
     },
-  }: HeldMessage): Queue | undefined => {
+  }: HeldMessage): QueueNode | undefined => {
     // One that has died again meanwhile is left, or this might never end.
     const home = death && death.lastAt <= startedAt ? host.queues.get(death.queue) : undefined;
     if (home === undefined || home === queue || home.definition.exclusive) return undefined;
@@ -68,7 +68,7 @@ export async function redrive(
 async function move(
   host: VirtualHost,
   batch: readonly Handout[],
-  homeOf: (message: HeldMessage) => Queue | undefined,
+  homeOf: (message: HeldMessage) => QueueNode | undefined,
 ): Promise<number> {
   const transaction = new Transaction(host.context);
   let moved = 0;

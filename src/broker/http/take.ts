@@ -1,26 +1,27 @@
+import { deferred } from "../../client/waiting.js";
 import { Link } from "../../link/link.js";
-import type { ConsumerOptions } from "../../nodes/queue/consumer.js";
+import type { ConsumerOptions } from "../../nodes/queue/outlet.js";
 import type { Handout } from "../../nodes/queue/handout.js";
-import type { Queue } from "../../nodes/queue/queue.js";
+import type { QueueNode } from "../../nodes/queue/queue-node.js";
 
 /** One request takes no more once it holds this much. */
 const MAX_TAKEN_BYTES = 16 * 1024 * 1024;
 
 /** Up to `count` of the messages that are ready now. Each must then be settled. */
-export function take(
-  queue: Queue,
+export async function take(
+  queue: QueueNode,
   count: number,
   options: Pick<ConsumerOptions, "caller" | "browse" | "filter">,
 ): Promise<Handout[]> {
-  const source = queue.consume({ ...options, fleeting: true, native: true });
+  const finished = deferred();
   const taken: Handout[] = [];
   let bytes = 0;
-  return new Promise((resolve) => {
+  await queue.consume({ ...options, fleeting: true, native: true }, (outlet) => {
     const finish = (): void => {
       link.closeReceiver({ error: undefined, destroy: true });
-      resolve(taken);
+      finished.resolve();
     };
-    const link = new Link(queue.context.scheduler, source, {
+    const link = new Link(queue.context.scheduler, outlet, {
       streams: false,
       onJoin: (joined) => joined.grant(count, true),
       hasRoom: () => true,
@@ -33,4 +34,6 @@ export function take(
       onSenderClosed: finish,
     });
   });
+  await finished.promise;
+  return taken;
 }

@@ -1,6 +1,6 @@
 import type { VirtualHost } from "../../nodes/host/virtual-host.js";
 import { type Counts, addCounts, noCounts } from "../../nodes/queue/counts.js";
-import type { Queue } from "../../nodes/queue/queue.js";
+import type { QueueNode } from "../../nodes/queue/queue-node.js";
 
 /** Some queues, added up. */
 export class Totals {
@@ -20,7 +20,7 @@ export class Totals {
     return totals;
   }
 
-  add(queue: Queue): this {
+  add(queue: QueueNode): this {
     addCounts(this.counts, queue.counts);
     this.queues++;
     this.ready += queue.messageCount;

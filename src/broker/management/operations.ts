@@ -14,7 +14,8 @@ import type { BindingDefinition, DistributorDefinition } from "../../nodes/host/
 import type { Hosts } from "../../nodes/host/hosts.js";
 import { refused } from "../../nodes/host/refusals.js";
 import type { VirtualHost } from "../../nodes/host/virtual-host.js";
-import type { Queue } from "../../nodes/queue/queue.js";
+import { isElsewhere } from "../../nodes/posting.js";
+import type { QueueNode } from "../../nodes/queue/queue-node.js";
 
 export interface Asker {
   readonly hosts: Hosts;
@@ -41,7 +42,7 @@ const QUEUE = /^\/queues\/([^/]*)$/;
 const EXCHANGE = /^\/exchanges\/([^/]+)$/;
 
 const OPERATIONS: readonly (readonly [method: string, path: RegExp, operation: Operation])[] = [
-  ["GET", QUEUE, ({ host, caller }, name) => [200, describe(host, host.queue(caller, decoded(name)))]],
+  ["GET", QUEUE, getQueue],
   ["PUT", QUEUE, declareQueue],
   ["DELETE", QUEUE, deleteQueue],
   ["DELETE", /^\/queues\/([^/]+)\/messages$/, purgeQueue],
@@ -97,7 +98,7 @@ function decoded(text: string): string {
   }
 }
 
-function describe(host: VirtualHost, queue: Queue): object {
+function describe(host: VirtualHost, queue: QueueNode): object {
   const { name, durable, exclusive, autoDelete, arguments: settings } = queue.definition;
   return {
     name,
@@ -114,24 +115,33 @@ function describe(host: VirtualHost, queue: Queue): object {
   };
 }
 
-function declareQueue({ host, caller }: Asker, part: string, body: unknown): Result {
+async function getQueue({ host, caller }: Asker, name: string): Promise<Result> {
+  const queue = host.queue(caller, decoded(name));
+  if (isElsewhere(queue)) await queue.refresh();
+  return [200, describe(host, queue)];
+}
+
+async function declareQueue({ host, caller }: Asker, part: string, body: unknown): Promise<Result> {
   const name = decoded(part);
   const { auto_delete: autoDelete, ...fields } = fieldsOf(QUEUE_FIELDS, body);
   const status = host.queues.has(name) ? 200 : 201;
-  return [status, describe(host, host.declareQueue(caller, { ...fields, name, autoDelete, honoursPriorities: true }))];
+  return [
+    status,
+    describe(host, await host.agreeOnQueue(caller, { ...fields, name, autoDelete, honoursPriorities: true })),
+  ];
 }
 
-function deleteQueue({ host, caller }: Asker, name: string): Result {
-  return [200, { message_count: ulong(BigInt(host.deleteQueue(caller, decoded(name)))) }];
+async function deleteQueue({ host, caller }: Asker, name: string): Promise<Result> {
+  return [200, { message_count: ulong(BigInt(await host.deleteQueue(caller, decoded(name)))) }];
 }
 
 async function purgeQueue({ host, caller }: Asker, name: string): Promise<Result> {
   return [200, { message_count: ulong(BigInt(await host.purgeQueue(caller, decoded(name)))) }];
 }
 
-function declareExchange({ host, caller }: Asker, name: string, body: unknown): Result {
+async function declareExchange({ host, caller }: Asker, name: string, body: unknown): Promise<Result> {
   const { auto_delete: autoDelete, ...fields } = fieldsOf(EXCHANGE_FIELDS, body);
-  host.declareDistributor(caller, { ...fields, name: decoded(name), autoDelete } as DistributorDefinition);
+  await host.agreeOnDistributor(caller, { ...fields, name: decoded(name), autoDelete } as DistributorDefinition);
   return [204];
 }
 
@@ -204,12 +214,12 @@ function unbind(asker: Asker, segment: string): Result {
 
 /** Linkwire's own: RabbitMQ has no such path. */
 async function listPrepared({ host, caller }: Asker): Promise<Result> {
-  const described = (await host.globalTransactions.prepared(caller)).map(({ identity, posts, locks }) => ({
-    global_id: identity.globalId,
-    user: identity.user,
-    prepared_at: new Date(identity.preparedAt),
-    sent_count: uint(posts.length),
-    taken_count: uint(locks.length),
+  const described = (await host.globalTransactions.prepared(caller)).map((transaction) => ({
+    global_id: transaction.globalId,
+    user: transaction.user,
+    prepared_at: new Date(transaction.preparedAt),
+    sent_count: uint(transaction.sentCount),
+    taken_count: uint(transaction.takenCount),
   }));
   return [200, described];
 }

@@ -8,7 +8,7 @@ import { headersPredicate } from "../routing/headers.js";
 import { topicPredicate } from "../routing/topic.js";
 import { badFilter } from "./bad-filter.js";
 import { textOf, valueText } from "./equality.js";
-import type { Predicate } from "./filterable.js";
+import type { Filterable, Predicate } from "./filterable.js";
 import { applicationPropertiesFilter, propertiesFilter } from "./property-filters.js";
 import { compileSelector } from "./selector/parser.js";
 
@@ -53,7 +53,7 @@ interface Filter {
 interface FilterType {
   readonly name: string;
   readonly code: bigint;
-  compile(value: unknown, entry: string, connection: object | undefined): Filter;
+  compile(value: unknown, entry: string, connection: Filterable["origin"]): Filter;
 }
 
 const APACHE = 0x0000468c_00000000n;
@@ -117,7 +117,7 @@ const NO_FILTERS: FilterSet = { matches: undefined, applied: undefined, signatur
  * Throws a refusal if a filter of a known type is malformed.
  * @param connection What no-local compares with each message's `origin`.
  */
-export function compileFilters(requested: Source["filter"], connection: object | undefined): FilterSet {
+export function compileFilters(requested: Source["filter"], connection: Filterable["origin"]): FilterSet {
   const applied: [string, unknown][] = [];
   const identities = new Set<string>();
   const bound: Predicate[] = [];

@@ -28,7 +28,7 @@ export interface Filterable {
   propertyNames(): Iterable<string>;
   annotation(name: string): unknown;
   /** The identity of the connection that sent it. */
-  readonly origin: object | undefined;
+  readonly origin: object | string | undefined;
 }
 
 export type Predicate = (message: Filterable) => boolean;

@@ -73,6 +73,17 @@ export class Envelope {
   }
 }
 
+/** Decodes the envelopes of a run of messages, whose neighbours mostly share one. */
+export class EnvelopeReader {
+  #last: Envelope | undefined = undefined;
+
+  read(encoded: Uint8Array): Envelope {
+    const known = this.#last?.encoded;
+    const same = known?.length === encoded.length && known.every((byte, index) => byte === encoded[index]);
+    return same ? this.#last! : (this.#last = Envelope.decode(encoded));
+  }
+}
+
 function fromDeath({ queue, reason, count, firstAt, lastAt, exchange, routingKeys, ttlMs }: Death): DeathFields {
   return [queue, reason, count, firstAt, lastAt, exchange, [...routingKeys], ttlMs ?? null];
 }

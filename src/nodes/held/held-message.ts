@@ -28,8 +28,8 @@ export abstract class HeldMessage implements Filterable, StoredMessage {
   abstract readonly format: number;
   bytes: Uint8Array;
   readonly envelope: Envelope;
-  /** The connection that sent it, while it has not left memory. */
-  origin: object | undefined = undefined;
+  /** The connection that sent it, while it has not left memory. One to another broker is known by a name. */
+  origin: object | string | undefined = undefined;
   /** How many queues and transactions have it in memory. */
   holders = 0;
   #ownsBytes = false;

@@ -1,5 +1,5 @@
 // What an AMQP 1.0 address means in a virtual host.
-import type { Queue } from "../queue/queue.js";
+import type { QueueNode } from "../queue/queue-node.js";
 import type { Distributor } from "../routing/distributor.js";
 import type { Caller } from "./caller.js";
 import { refused } from "./refusals.js";
@@ -9,7 +9,7 @@ import { RESERVED_PREFIX, type VirtualHost } from "./virtual-host.js";
 export type Hint = "queue" | "topic" | undefined;
 
 export type Resolved =
-  | { readonly kind: "queue"; readonly queue: Queue }
+  | { readonly kind: "queue"; readonly queue: QueueNode }
   /** A topic routes by each message's subject, and accepts what nobody subscribes to. */
   | { readonly kind: "topic" | "exchange"; readonly distributor: Distributor; readonly key: string | undefined };
 
@@ -57,7 +57,7 @@ function unescape(part: string): string {
   }
 }
 
-function queueNamed(host: VirtualHost, caller: Caller, name: string): Queue {
+function queueNamed(host: VirtualHost, caller: Caller, name: string): QueueNode {
   const definition = {
     name,
     durable: true,
@@ -81,7 +81,7 @@ function notOurs<T extends { name: string }>(host: VirtualHost, kind: "queue" | 
 }
 
 /** Artemis's `address::queue`: the queue, which if it is new gets all that is sent to a topic of that address. */
-function qualifiedQueue(host: VirtualHost, caller: Caller, address: string, name: string, hint: Hint): Queue {
+function qualifiedQueue(host: VirtualHost, caller: Caller, address: string, name: string, hint: Hint): QueueNode {
   const existing = host.queues.get(name);
   if (existing !== undefined) return existing;
   if (hint === "queue" || address === name) return queueNamed(host, caller, name);

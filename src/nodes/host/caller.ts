@@ -1,5 +1,5 @@
 import type { AmqpError } from "../../errors/amqp-error.js";
-import type { Consumer } from "../queue/consumer.js";
+import type { Outlet } from "../queue/outlet.js";
 import { OpenTransactions } from "../transactions/open-transactions.js";
 import type { Publisher } from "./publisher.js";
 import { refused } from "./refusals.js";
@@ -28,7 +28,7 @@ export class Caller {
   readonly containerId: string;
   readonly transactions = new OpenTransactions();
   /** Its open links, for whoever looks at the connection. */
-  readonly links = new Set<Consumer | Publisher>();
+  readonly links = new Set<Outlet | Publisher>();
   readonly #onLeave = new Set<() => void>();
   #left = false;
 

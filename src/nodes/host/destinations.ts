@@ -3,7 +3,7 @@ import type { Head } from "../head.js";
 import { Envelope } from "../held/envelope.js";
 import type { HeldMessage } from "../held/held-message.js";
 import { numberIn } from "../plain.js";
-import type { Queue } from "../queue/queue.js";
+import type { QueueNode } from "../queue/queue-node.js";
 import type { Distributor } from "../routing/distributor.js";
 import { type Hint, type Resolved, resolve } from "./addresses.js";
 import type { Caller } from "./caller.js";
@@ -16,7 +16,7 @@ export interface Destination {
   /** Throws unless the sender may still send there. */
   check(): void;
   envelopeFor(head: Head): Envelope;
-  route(message: HeldMessage): readonly Queue[];
+  route(message: HeldMessage): readonly QueueNode[];
 }
 
 export function destinationAt(host: VirtualHost, caller: Caller, node: Resolved): Destination {
@@ -26,11 +26,11 @@ export function destinationAt(host: VirtualHost, caller: Caller, node: Resolved)
 
 class ToQueue implements Destination {
   readonly #caller: Caller;
-  readonly #queues: readonly [Queue];
+  readonly #queues: readonly [QueueNode];
   readonly #envelope: Envelope;
   readonly acceptsUnrouted = false;
 
-  constructor(caller: Caller, queue: Queue) {
+  constructor(caller: Caller, queue: QueueNode) {
     this.#caller = caller;
     this.#queues = [queue];
     this.#envelope = new Envelope("", [queue.name]);
@@ -49,7 +49,7 @@ class ToQueue implements Destination {
     return this.#envelope;
   }
 
-  route(): readonly Queue[] {
+  route(): readonly QueueNode[] {
     return this.#queues;
   }
 }
@@ -89,7 +89,7 @@ class ToDistributor implements Destination {
     return (this.#envelope = new Envelope(this.#distributor.name, [key]));
   }
 
-  route(message: HeldMessage): readonly Queue[] {
+  route(message: HeldMessage): readonly QueueNode[] {
     return this.#host.route(message, message.envelope.routingKeys);
   }
 }

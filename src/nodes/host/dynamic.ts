@@ -3,7 +3,7 @@ import { described, ulong } from "../../codec/values.js";
 import { keyName } from "../../codec/map-keys.js";
 import { isExact } from "../../codec/typed.js";
 import type { Source, Target } from "../../message/terminus.js";
-import type { Queue } from "../queue/queue.js";
+import type { QueueNode } from "../queue/queue-node.js";
 import { type Resolved, hintIn } from "./addresses.js";
 import type { Caller } from "./caller.js";
 import { refused } from "./refusals.js";
@@ -13,19 +13,22 @@ interface Policy {
   readonly name: string;
   readonly code: bigint;
   /** Whether the node goes, once the link that made it has. */
-  readonly isSpent: (queue: Queue) => boolean;
+  readonly isSpent: (queue: QueueNode) => boolean;
 }
 
-const unlinked = ({ members }: Queue): boolean => members.linkCount === 0;
+// A dynamic queue stays with the broker that made it.
+const unlinked = ({ feeders, kept }: QueueNode): boolean =>
+  feeders.size + kept!.feeders.size + kept!.members.size === 0;
+const isEmpty = ({ kept }: QueueNode): boolean => kept!.isEmpty;
 
 const POLICIES: readonly Policy[] = [
   { name: "amqp:delete-on-close:list", code: 0x2bn, isSpent: () => true },
   { name: "amqp:delete-on-no-links:list", code: 0x2cn, isSpent: unlinked },
-  { name: "amqp:delete-on-no-messages:list", code: 0x2dn, isSpent: ({ isEmpty }) => isEmpty },
+  { name: "amqp:delete-on-no-messages:list", code: 0x2dn, isSpent: isEmpty },
   {
     name: "amqp:delete-on-no-links-or-messages:list",
     code: 0x2en,
-    isSpent: (queue) => unlinked(queue) && queue.isEmpty,
+    isSpent: (queue) => unlinked(queue) && isEmpty(queue),
   },
 ];
 const ON_CLOSE = POLICIES[0]!;
@@ -48,17 +51,15 @@ export function createDynamic(host: VirtualHost, caller: Caller, asked: Source |
   const fields = { address: name, dynamic: true, dynamicNodeProperties };
   const common = { name, durable: false, autoDelete: false, arguments: {} };
   if (isTopic) {
-    const distributor = host.addDistributor({ ...common, type: "topic", internal: false });
-    distributor.creator = caller;
+    const distributor = host.addDistributor({ ...common, type: "topic", internal: false }, caller);
     const release = (): void => host.removeDistributor(distributor);
     return { node: { kind: "topic", distributor, key: undefined }, fields, release };
   }
   const queue = host.addQueue({ ...common, exclusive: false, honoursPriorities: true }, caller);
-  queue.creator = caller;
   return {
     node: { kind: "queue", queue },
     fields,
-    release: () => queue.members.deleteWhen(() => policy.isSpent(queue)),
+    release: () => queue.kept?.members.deleteWhen(() => policy.isSpent(queue)),
   };
 }
 

@@ -9,9 +9,10 @@ import { PageCache } from "../queue/page-cache.js";
 import type { Contents, Store, StoredRecord } from "../store.js";
 import { Timers } from "../timers.js";
 import { PREPARED_RECORD } from "../transactions/prepared-record.js";
-import { type InDoubt, loadPrepared, recoverPrepared } from "../transactions/recovery.js";
+import { type LoadedTransactions, loadPrepared, recoverPrepared } from "../transactions/recovery.js";
 import { HOST_RECORD } from "./definitions.js";
 import { groupBy, recover } from "./recovery.js";
+import { type Registry, SoleRegistry } from "./registry.js";
 import { VirtualHost } from "./virtual-host.js";
 
 const DISK_CHECK_MS = 1000;
@@ -29,6 +30,8 @@ export interface HostsOptions {
   /** Loaded before any queue is, because a message that expired meanwhile may need its policy's dead-letter exchange. */
   readonly policies?:
     { load(records: readonly StoredRecord[]): Promise<void>; readonly policyFor: PolicyFor } | undefined;
+  /** For a member of a cluster, whose store is to be found empty. */
+  readonly registryFor?: ((context: NodeContext) => Registry) | undefined;
 }
 
 /** All of a broker's virtual hosts, over one store. */
@@ -39,14 +42,17 @@ export class Hosts {
   readonly #found: Map<string, StoredRecord[]>;
   #diskCheck: Promise<void> | undefined = undefined;
 
-  private constructor(options: HostsOptions, contents: Contents, inDoubt: InDoubt) {
+  private constructor(options: HostsOptions, contents: Contents, prepared: LoadedTransactions) {
     this.#store = options.store;
     this.#found = groupBy(contents.records, ({ kind }) => kind);
-    let nextQueue = contents.nextQueue;
-    const context = (this.context = contextFor(options, () => nextQueue++));
+    const context = (this.context = contextFor(options));
     for (const { key } of this.records(HOST_RECORD)) this.#hosts.set(key, new VirtualHost(context, key));
-    nextQueue = Math.max(nextQueue, 1 + recover(context, this.#hosts, contents.lanes, (kind) => this.#take(kind)));
-    nextQueue = Math.max(nextQueue, 1 + recoverPrepared(context, this.#hosts, inDoubt));
+    const highestQueue = Math.max(
+      recover(context, this.#hosts, contents.lanes, (kind) => this.#take(kind)),
+      recoverPrepared(context, this.#hosts, prepared),
+    );
+    const { registry } = context;
+    if (registry instanceof SoleRegistry) registry.nextQueue = Math.max(contents.nextQueue, highestQueue + 1);
     this.#found.delete(PREPARED_RECORD);
   }
 
@@ -54,7 +60,8 @@ export class Hosts {
   static async open(options: HostsOptions): Promise<Hosts> {
     const contents = await options.store.load();
     await options.policies?.load(contents.records);
-    const hosts = new Hosts(options, contents, await loadPrepared(options.store, contents.records));
+    const prepared = contents.records.filter(({ kind }) => kind === PREPARED_RECORD);
+    const hosts = new Hosts(options, contents, await loadPrepared(options.store, prepared));
     if (options.store.persistent) await hosts.#checkDisk();
     return hosts;
   }
@@ -73,17 +80,25 @@ export class Hosts {
 
   /** Makes the virtual host, unless it exists. */
   declare(name: string): VirtualHost {
-    let host = this.#hosts.get(name);
-    if (host !== undefined) return host;
-    this.#hosts.set(name, (host = new VirtualHost(this.context, name)));
-    this.putRecord(HOST_RECORD, name, NO_VALUE);
-    return host;
+    if (!this.#hosts.has(name)) this.putRecord(HOST_RECORD, name, NO_VALUE);
+    return this.onDeclared(name);
+  }
+
+  /** The registry has this virtual host. */
+  onDeclared(name: string): VirtualHost {
+    if (!this.#hosts.has(name)) this.#hosts.set(name, new VirtualHost(this.context, name));
+    return this.#hosts.get(name)!;
   }
 
   /** With its nodes and messages. */
   delete(name: string): void {
+    if (this.onDeleted(name)) this.deleteRecord(HOST_RECORD, name);
+  }
+
+  /** The registry no longer has this virtual host. Returns whether it was here. */
+  onDeleted(name: string): boolean {
     this.#hosts.get(name)?.clear();
-    if (this.#hosts.delete(name)) this.deleteRecord(HOST_RECORD, name);
+    return this.#hosts.delete(name);
   }
 
   /** Those that the store had at the start. */
@@ -92,16 +107,17 @@ export class Hosts {
   }
 
   putRecord(kind: string, key: string, value: Uint8Array): void {
-    this.context.journal.insist({ kind: "put", record: { kind, key, value } });
+    this.context.registry.putRecord({ kind, key, value });
   }
 
   deleteRecord(kind: string, key: string): void {
-    this.context.journal.insist({ kind: "delete", record: { kind, key } });
+    this.context.registry.deleteRecord(kind, key);
   }
 
-  /** Resolves when every change so far is synced. */
-  stored(): Promise<void> {
-    return this.context.journal.synced();
+  /** Resolves when every change so far is synced, and holds on every broker. */
+  async stored(): Promise<void> {
+    const { journal, registry } = this.context;
+    await Promise.all([journal.synced(), registry.agreed()]);
   }
 
   /** Call it before closing the clients, so that their leaving deletes no queue and counts as no failed delivery. */
@@ -134,7 +150,7 @@ export class Hosts {
   }
 }
 
-function contextFor(options: HostsOptions, newQueueNumber: () => number): NodeContext {
+function contextFor(options: HostsOptions): NodeContext {
   const { scheduler, store, newId, log = () => undefined } = options;
   const given = Object.entries(options.limits ?? {}).filter(([, value]) => value !== undefined);
   const limits = { ...DEFAULT_LIMITS, ...Object.fromEntries(given) };
@@ -144,7 +160,7 @@ function contextFor(options: HostsOptions, newQueueNumber: () => number): NodeCo
   };
   const timers = new Timers();
   const pressure = new Pressure(scheduler, log);
-  return {
+  const context: Omit<NodeContext, "registry"> = {
     scheduler,
     timers,
     journal: new Journal(store, scheduler, timers, pressure, log),
@@ -155,7 +171,8 @@ function contextFor(options: HostsOptions, newQueueNumber: () => number): NodeCo
     policyFor: options.policies?.policyFor ?? (() => undefined),
     stopping: false,
     newId,
-    newQueueNumber,
     revive: (format, bytes, envelope) => formats[format]!(bytes, envelope),
   };
+  const { registryFor = (whole) => new SoleRegistry(whole) } = options;
+  return Object.assign(context, { registry: registryFor(context as NodeContext) });
 }

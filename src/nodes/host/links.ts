@@ -7,9 +7,10 @@ import type { Source, Target } from "../../message/terminus.js";
 import { TWO_PHASE_CAPABILITY } from "../../message/two-phase.js";
 import { FILTER_CAPABILITIES, type FilterSet, compileFilters } from "../filters/filter-set.js";
 import { numberIn } from "../plain.js";
-import { Consumer } from "../queue/consumer.js";
+import { isElsewhere } from "../posting.js";
 import { FAILED } from "../queue/handout.js";
-import type { Queue } from "../queue/queue.js";
+import { Outlet } from "../queue/outlet.js";
+import type { QueueNode } from "../queue/queue-node.js";
 import { Coordinator } from "../transactions/coordinator.js";
 import { type Resolved, hintIn, resolve } from "./addresses.js";
 import type { Caller } from "./caller.js";
@@ -17,7 +18,7 @@ import { type Destination, destinationAt, relayed } from "./destinations.js";
 import { type DynamicNode, createDynamic } from "./dynamic.js";
 import { Publisher } from "./publisher.js";
 import { refused } from "./refusals.js";
-import { lookUp, subscribe } from "./subscriptions.js";
+import { candidatesFor, lookUp, subscribe } from "./subscriptions.js";
 import type { VirtualHost } from "./virtual-host.js";
 
 /** What a broker's open offers. */
@@ -38,8 +39,7 @@ export function attach(host: VirtualHost, caller: Caller, request: AttachRequest
   const answer = async (): Promise<void> => {
     if (request.role === "receiver") return joinReceiver(host, caller, request);
     if (request.terms.target?.kind === "coordinator") return joinCoordinator(host, caller, request);
-    const { target } = request.terms;
-    return host.allOrNothing(() => joinSender(host, caller, request, target));
+    return joinSender(host, caller, request, request.terms.target);
   };
   const refuse = ({ condition = "amqp:internal-error", description, message }: AmqpError): void => {
     request.refuse(refusal(condition, description ?? message));
@@ -51,7 +51,7 @@ export function attach(host: VirtualHost, caller: Caller, request: AttachRequest
 /** A link that `attach` joined to this end has resumed on the caller's connection, whose transactions it now names. */
 export function resume(end: SendingEnd | ReceivingEnd, caller: Caller): void {
   if (end instanceof Publisher) end.onResumed(caller);
-  else if (end instanceof Consumer) end.onResumed(caller);
+  else if (end instanceof Outlet) end.onResumed(caller);
 }
 
 function mayReject({ source }: LinkTerms): boolean {
@@ -81,7 +81,7 @@ function capabilitiesOf({ kind }: Resolved, { capabilities = [] }: Source | Targ
   return capabilities.includes(`temporary-${name}`) ? [`temporary-${name}`] : [name];
 }
 
-function joinSender(host: VirtualHost, caller: Caller, request: SenderRequest, asked: Target | undefined): void {
+async function joinSender(host: VirtualHost, caller: Caller, request: SenderRequest, asked?: Target): Promise<void> {
   const { context } = host;
   const { terms } = request;
   const common = { caller, name: terms.name, address: asked?.address, mayReject: mayReject(terms) };
@@ -94,20 +94,25 @@ function joinSender(host: VirtualHost, caller: Caller, request: SenderRequest, a
     });
     return request.accept(relay, { target: { kind: "target" }, offeredCapabilities });
   }
-  const { node, fields, release } = nodeAt(host, caller, asked);
-  const destination = destinationAt(host, caller, node);
+  const { node, fields, release, destination } = host.allOrNothing(() => {
+    const found = nodeAt(host, caller, asked);
+    const destination = destinationAt(host, caller, found.node);
+    destination.check();
+    return { ...found, destination };
+  });
+  const agreement = context.registry.agreed();
+  if (agreement !== undefined) await orRelease(agreement, release);
   const destinationFor = (): Destination => {
     destination.check();
     return destination;
   };
-  destination.check();
   const onLeft = (): void => {
-    if (node.kind === "queue") node.queue.members.removeFeeder(publisher);
+    if (node.kind === "queue") node.queue.removeFeeder(publisher);
     else node.distributor.feeders.delete(publisher);
     release?.();
   };
   const publisher = new Publisher(context, { ...common, destinationFor, onLeft });
-  (node.kind === "queue" ? node.queue.members : node.distributor).feeders.add(publisher);
+  (node.kind === "queue" ? node.queue : node.distributor).feeders.add(publisher);
   const target = {
     kind: "target",
     address: asked.address,
@@ -117,9 +122,19 @@ function joinSender(host: VirtualHost, caller: Caller, request: SenderRequest, a
   request.accept(publisher, { target, offeredCapabilities });
 }
 
+/** A dynamic node must not outlast an attach that fails. */
+async function orRelease(step: Promise<void>, release: (() => void) | undefined): Promise<void> {
+  try {
+    await step;
+  } catch (error) {
+    release?.();
+    throw error;
+  }
+}
+
 /** The queue that a receiver is to be served from, and how. */
 interface Supply {
-  readonly queue: Queue;
+  readonly queue: QueueNode;
   readonly source: Source;
   readonly filter?: FilterSet | undefined;
   readonly browse?: boolean | undefined;
@@ -152,36 +167,40 @@ function supplyFor(host: VirtualHost, caller: Caller, terms: LinkTerms): Supply 
 
 async function joinReceiver(host: VirtualHost, caller: Caller, request: ReceiverRequest): Promise<void> {
   const { terms } = request;
+  const { registry, journal } = host.context;
+  for (const candidate of candidatesFor(host, caller, terms)) if (isElsewhere(candidate)) await candidate.refresh();
   const { queue, source, filter, browse, isSubscription, release } = host.allOrNothing(() =>
     supplyFor(host, caller, terms),
   );
-  if (isSubscription && queue.persistent) {
-    // The answer promises that messages will be kept for it from now on.
-    await host.context.journal.synced();
-    if (queue.consumerCount > 0 && source.capabilities?.includes("shared") !== true) {
-      throw refused("resource-locked", "the subscription has a receiver, and is not shared");
-    }
+  const isAlone = isSubscription && source.capabilities?.includes("shared") !== true;
+  // The answer promises that messages will be kept for it from now on.
+  const agreement = registry.agreed();
+  if (agreement !== undefined) await orRelease(agreement, release);
+  if (isSubscription && queue.persistent) await journal.synced();
+  if (isAlone && queue.consumerCount > 0) {
+    throw refused("resource-locked", "the subscription has a receiver, and is not shared");
   }
   const onLeft = ({ destroy, error }: Closure): void => {
     // Closing a link deletes its terminus (section 2.6.6). One that was stolen or failed is closed with an error.
-    if (isSubscription && destroy && error === undefined && queue.consumerCount === 0) host.removeQueue(queue);
+    if (isSubscription && destroy && error === undefined) queue.deleteIf({ ifUnused: true }).catch(() => undefined);
     release?.();
   };
   const defaultOutcome = terms.source?.defaultOutcome ?? FAILED;
   const { priority } = terms.properties ?? {};
-  const consumer = queue.consume({
+  const options = {
     caller,
     name: terms.name,
     settled: terms.sndSettleMode === "settled",
-    exclusive: terms.properties?.["linkwire:exclusive"] === true,
+    exclusive: isAlone || terms.properties?.["linkwire:exclusive"] === true,
     priority: numberIn(priority ?? terms.properties?.["rabbitmq:priority"]),
     browse,
     filter,
     defaultOutcome,
     onLeft,
-  });
-  request.accept(consumer, {
-    source: { ...source, defaultOutcome, outcomes: OUTCOMES },
-    offeredCapabilities: offersFor(terms),
-  });
+  };
+  const answer = { source: { ...source, defaultOutcome, outcomes: OUTCOMES }, offeredCapabilities: offersFor(terms) };
+  await orRelease(
+    queue.consume(options, (outlet) => request.accept(outlet, answer)),
+    release,
+  );
 }

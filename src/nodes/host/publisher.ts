@@ -7,7 +7,8 @@ import { gather } from "../gather.js";
 import { Head } from "../head.js";
 import { Amqp10Message } from "../held/amqp10-message.js";
 import { post } from "../posting.js";
-import type { Feeder } from "../queue/members.js";
+import type { Pressure } from "../pressure.js";
+import type { Feeder } from "../queue/queue-node.js";
 import { unknownTransaction } from "../transactions/errors.js";
 import type { Transaction } from "../transactions/transaction.js";
 import type { Caller } from "./caller.js";
@@ -16,6 +17,12 @@ import { refused, rejection } from "./refusals.js";
 
 /** How many messages a sender may have on the way or waiting for a sync. */
 const WINDOW = 2048;
+
+/** Keeps a sender's window open, with few flows, unless there is pressure. */
+export function grantCredit(link: Link, { reason }: Pressure, pending: number): void {
+  const wanted = reason === undefined ? WINDOW - pending : 0;
+  if (wanted - link.credit >= WINDOW / 4 || (wanted === 0 && link.credit > 0)) link.grant(wanted);
+}
 
 export interface PublisherOptions {
   caller: Caller;
@@ -111,9 +118,7 @@ export class Publisher implements ReceivingEnd, Feeder {
   }
 
   #grant(): void {
-    const link = this.#link;
-    const wanted = this.#context.pressure.reason === undefined ? WINDOW - this.#pending : 0;
-    if (wanted - link.credit >= WINDOW / 4 || (wanted === 0 && link.credit > 0)) link.grant(wanted);
+    grantCredit(this.#link, this.#context.pressure, this.#pending);
   }
 
   #take(delivery: Delivery, payload: Uint8Array): void {

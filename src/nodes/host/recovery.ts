@@ -32,7 +32,7 @@ export function recover(
   each("distributor", (host, definition) => host.addDistributor(definition));
   each("queue", (host, { number, ...definition }) => {
     const queue = host.addQueue(definition, undefined, number);
-    queue.recover(lanesOf.get(number) ?? [], sightingsOf.get(number) ?? []);
+    queue.kept!.recover(lanesOf.get(number) ?? [], sightingsOf.get(number) ?? []);
     if (definition.subscription !== undefined) applyFilter(host, queue, undefined);
     lanesOf.delete(number);
     highest = Math.max(highest, number);

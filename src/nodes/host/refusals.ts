@@ -26,6 +26,12 @@ export function rejection({ condition = "amqp:internal-error", description, mess
   return { kind: "rejected", error: { condition, description: description ?? message } };
 }
 
+/** Tells a client to attach its link again. */
+export function interrupted(description: string): AmqpError {
+  const details = { condition: "amqp:link:detach-forced", description, retryable: true };
+  return new AmqpError("link-detached", `The link was interrupted: ${description}`, details);
+}
+
 export function hostDeleted(name: string): AmqpError {
   return refused("resource-deleted", `virtual host ${JSON.stringify(name)} has been deleted`);
 }

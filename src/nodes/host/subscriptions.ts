@@ -2,7 +2,7 @@
 import type { LinkTerms } from "../../link/attach.js";
 import type { Source } from "../../message/terminus.js";
 import { type FilterSet, compileFilters } from "../filters/filter-set.js";
-import type { Queue } from "../queue/queue.js";
+import type { QueueNode } from "../queue/queue-node.js";
 import type { Distributor } from "../routing/distributor.js";
 import type { Caller } from "./caller.js";
 import type { BindingDefinition, Subscription } from "./definitions.js";
@@ -11,7 +11,7 @@ import { RESERVED_PREFIX, type VirtualHost } from "./virtual-host.js";
 
 /** A link's subscription, and the source that says what it really is. */
 export interface Subscribed {
-  readonly queue: Queue;
+  readonly queue: QueueNode;
   readonly source: Source;
 }
 
@@ -20,6 +20,12 @@ function queueName({ name }: LinkTerms, caller: Caller, durable: boolean, global
   const escape = (part: string): string => part.replace(/[%@]/g, encodeURIComponent);
   const scope = global ? "" : `@${escape(caller.containerId)}`;
   return `${RESERVED_PREFIX}${durable ? "subscription" : "volatile"}.${escape(name.split("|", 1)[0]!)}${scope}`;
+}
+
+/** The subscriptions that the link may mean. Whether one is in use decides its fate, so that must be known first. */
+export function candidatesFor(host: VirtualHost, caller: Caller, terms: LinkTerms): QueueNode[] {
+  const names = [true, false].flatMap((durable) => [true, false].map((all) => queueName(terms, caller, durable, all)));
+  return names.flatMap((name) => host.queues.get(name) ?? []);
 }
 
 /** Finds or makes the link's subscription. `key` is the one in an address of the form /exchanges/NAME/KEY. */
@@ -65,7 +71,7 @@ export function lookUp(host: VirtualHost, caller: Caller, terms: LinkTerms): Sub
 }
 
 /** Has the queue test what its binding does not. No-local is about `subscriber`'s connection. */
-export function applyFilter(host: VirtualHost, queue: Queue, subscriber: Caller | undefined): void {
+export function applyFilter(host: VirtualHost, queue: QueueNode, subscriber: Caller | undefined): void {
   const subscription = queue.definition.subscription!;
   const distributor = host.distributors.get(subscription.topic);
   const filters = compileFilters(subscription.filter, subscriber);
@@ -80,7 +86,7 @@ function existing(
   name: string,
   asked: Subscription,
   filters: FilterSet,
-): Queue | undefined {
+): QueueNode | undefined {
   const queue = host.queues.get(name);
   if (queue === undefined) return undefined;
   const { topic, key, shared, filter } = queue.definition.subscription!;
@@ -109,7 +115,7 @@ function routeFor(
   };
 }
 
-function sourceOf({ definition }: Queue, global: boolean): Source {
+function sourceOf({ definition }: QueueNode, global: boolean): Source {
   const { topic, shared, filter } = definition.subscription!;
   return {
     kind: "source",

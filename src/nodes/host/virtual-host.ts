@@ -1,4 +1,4 @@
-import type { Queue } from "../queue/queue.js";
+import type { DeleteConditions, QueueNode } from "../queue/queue-node.js";
 import { differenceOf, parseSettings } from "../queue/settings.js";
 import { Distributor } from "../routing/distributor.js";
 import type { Caller } from "./caller.js";
@@ -23,7 +23,7 @@ type NodeKind = "queue" | "exchange";
  */
 export class VirtualHost extends Graph {
   /** Makes the queue, or checks that the one there is the same. With an empty name, the broker chooses one. */
-  declareQueue(caller: Caller, asked: QueueDefinition): Queue {
+  declareQueue(caller: Caller, asked: QueueDefinition): QueueNode {
     const definition = asked.name === "" ? { ...asked, name: this.newName() } : asked;
     const { name } = definition;
     caller.demand("configure", "queue", name);
@@ -37,19 +37,27 @@ export class VirtualHost extends Graph {
         caller.demand("read", "queue", name);
         caller.demand("write", "exchange", settings.deadLetterExchange || DEFAULT_EXCHANGE);
       }
-      return this.addQueue(definition, caller);
+      return this.addQueue(definition, definition.exclusive ? caller : undefined);
     }
-    const queue = this.queue(caller, name);
-    if (definition.exclusive !== queue.definition.exclusive) throw locked(name);
-    const flags = definition.exclusive ? (["autoDelete"] as const) : (["durable", "autoDelete"] as const);
-    const difference = flags.find((flag) => definition[flag] !== queue.definition[flag]);
-    refuseIfDifferent("queue", name, difference ?? differenceOf(settings, parseSettings(queue.definition.arguments)));
-    queue.members.touch();
+    const queue = this.#sameQueue(caller, definition);
+    queue.touch();
+    return queue;
+  }
+
+  /**
+   * As `declareQueue`, and resolves once every broker has the queue and its counts are up to date. Another broker may
+   * have been first with that name, so only then is it certain that the one there is the same.
+   */
+  async agreeOnQueue(caller: Caller, asked: QueueDefinition): Promise<QueueNode> {
+    const queue = this.declareQueue(caller, asked);
+    const { name } = queue;
+    await this.context.registry.agreed();
+    if (this.queues.has(name)) await this.#sameQueue(caller, { ...asked, name }).refresh();
     return queue;
   }
 
   /** Throws if there is none, or if it is another connection's exclusive queue. Checks no rights. */
-  queue(caller: Caller, name: string): Queue {
+  queue(caller: Caller, name: string): QueueNode {
     const queue = this.queues.get(name);
     if (queue === undefined) throw this.missing("queue", name);
     if (queue.definition.exclusive && queue.creator !== caller) throw locked(name);
@@ -57,16 +65,9 @@ export class VirtualHost extends Graph {
   }
 
   /** Says how many messages were ready. There need be no such queue. */
-  deleteQueue(caller: Caller, name: string, { ifUnused = false, ifEmpty = false } = {}): number {
+  async deleteQueue(caller: Caller, name: string, conditions: DeleteConditions = {}): Promise<number> {
     caller.demand("configure", "queue", name);
-    if (!this.queues.has(name)) return 0;
-    const queue = this.queue(caller, name);
-    const { messageCount, scheduledCount, consumerCount } = queue;
-    if (ifUnused && consumerCount > 0) throw refused("precondition-failed", `${title("queue", name)} is in use`);
-    if (ifEmpty && messageCount + scheduledCount > 0)
-      throw refused("precondition-failed", `${title("queue", name)} is not empty`);
-    this.removeQueue(queue);
-    return messageCount;
+    return this.queues.has(name) ? this.queue(caller, name).deleteIf(conditions) : 0;
   }
 
   purgeQueue(caller: Caller, name: string): Promise<number> {
@@ -89,14 +90,15 @@ export class VirtualHost extends Graph {
       }
       return this.addDistributor(definition);
     }
-    const fields = ["type", "durable", "autoDelete", "internal"] as const;
-    const difference = fields.find((field) => definition[field] !== existing.definition[field]);
-    refuseIfDifferent(
-      "exchange",
-      name,
-      difference ?? (asked.alternate === existing.alternate ? undefined : "alternate-exchange"),
-    );
+    refuseIfDifferent("exchange", name, existing.differenceFrom(asked));
     return existing;
+  }
+
+  /** What `agreeOnQueue` is to `declareQueue`. */
+  async agreeOnDistributor(caller: Caller, definition: DistributorDefinition): Promise<void> {
+    const declared = this.declareDistributor(caller, definition);
+    await this.context.registry.agreed();
+    refuseIfDifferent("exchange", declared.name, this.distributors.get(declared.name)?.differenceFrom(declared));
   }
 
   /** Throws if there is none. Checks no rights. */
@@ -144,6 +146,18 @@ export class VirtualHost extends Graph {
   /** A name that no client could have chosen, or can guess. */
   newName(): string {
     return `${RESERVED_PREFIX}gen-${this.context.newId()}`;
+  }
+
+  #sameQueue(caller: Caller, definition: QueueDefinition): QueueNode {
+    const { name } = definition;
+    const queue = this.queue(caller, name);
+    if (definition.exclusive !== queue.definition.exclusive) throw locked(name);
+    const flags = definition.exclusive ? (["autoDelete"] as const) : (["durable", "autoDelete"] as const);
+    const difference =
+      flags.find((flag) => definition[flag] !== queue.definition[flag]) ??
+      differenceOf(parseSettings(definition.arguments), parseSettings(queue.definition.arguments));
+    refuseIfDifferent("queue", name, difference);
+    return queue;
   }
 
   #checkBinding(caller: Caller, { source, destination, toQueue }: BindingDefinition): void {

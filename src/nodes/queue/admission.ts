@@ -2,9 +2,8 @@ import { type AmqpError, amend } from "../../errors/amqp-error.js";
 import type { HeldMessage } from "../held/held-message.js";
 import { refused } from "../host/refusals.js";
 import { SCHEDULED_LANE } from "../store.js";
-import { Work } from "../work.js";
+import type { Work } from "../work.js";
 import type { Backlog } from "./backlog.js";
-import { addDeadLetter } from "./dead-letters.js";
 import { Duplicates, MAX_ID_LENGTH, idOf } from "./duplicates.js";
 import { Entry } from "./entry.js";
 import type { Queue } from "./queue.js";
@@ -84,11 +83,7 @@ export class Admission {
   deadLetterIfTurnedAway(message: HeldMessage): void {
     const turnedAway = this.#turnedAway === message;
     this.#turnedAway = undefined;
-    if (!turnedAway) return;
-    const work = new Work(this.#queue.context);
-    addDeadLetter(work, this.#queue, message, "maxlen");
-    // The publisher is told that it was refused, whatever becomes of the copy.
-    work.submit({ onPosted: () => undefined });
+    if (turnedAway) this.#queue.deadLetters.turnAway(message);
   }
 
   #refusalOf(message: HeldMessage, id: string | undefined): AmqpError | undefined {

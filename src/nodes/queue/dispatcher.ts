@@ -1,12 +1,11 @@
 import { Chain } from "../../link/chain.js";
 import { Deque } from "../../link/deque.js";
-import type { NodeContext } from "../context.js";
 import type { Backlog } from "./backlog.js";
 import type { Consumer } from "./consumer.js";
 import type { Cursor } from "./cursor.js";
 import type { Entry } from "./entry.js";
 import { type Group, Groups } from "./groups.js";
-import { Handout } from "./handout.js";
+import { KeptHandout } from "./kept-handout.js";
 import type { Queue } from "./queue.js";
 
 /** How many messages may be kept for the owners of their groups, so that the other consumers can go on. */
@@ -30,7 +29,6 @@ interface Kept {
 
 /** Decides which consumer gets which of a queue's messages. */
 export class Dispatcher {
-  readonly #context: NodeContext;
   readonly #queue: Queue;
   readonly #backlog: Backlog;
   readonly #byKey = new Map<unknown, Audience>();
@@ -42,8 +40,7 @@ export class Dispatcher {
   #keptBytes = 0;
   kept = 0;
 
-  constructor(context: NodeContext, queue: Queue, backlog: Backlog) {
-    this.#context = context;
+  constructor(queue: Queue, backlog: Backlog) {
     this.#queue = queue;
     this.#backlog = backlog;
   }
@@ -114,7 +111,7 @@ export class Dispatcher {
       const { entry, group } = this.#takeKept(consumer, kept);
       const expired = entry.hasExpired(Date.now());
       if (expired) group.busy--;
-      if (expired) this.#queue.giveUp(entry, "expired");
+      if (expired) this.#queue.deadLetters.giveUp(entry, "expired");
       else this.#hand(consumer, entry, group);
     }
     // At once, because a connection gives a link its turn only for the length of this call.
@@ -155,10 +152,10 @@ export class Dispatcher {
     if (consumer === undefined || entry === undefined) return false;
     if (entry.hasExpired(now)) {
       this.#backlog.take(entry);
-      this.#queue.giveUp(entry, "expired");
+      this.#queue.deadLetters.giveUp(entry, "expired");
     } else if (consumer.options.browse === true) {
       cursor.pass(entry);
-      new Handout(this.#context, consumer, entry, undefined).send();
+      new KeptHandout(consumer, entry, undefined).send();
     } else if (entry.message!.groupId !== undefined && consumer.counts) {
       return this.#serveGrouped(consumer, entry);
     } else {
@@ -200,7 +197,7 @@ export class Dispatcher {
     if (ready.size > 1 && ready.delete(consumer)) ready.add(consumer);
     consumer.unsettled++;
     this.#queue.counts.delivered++;
-    new Handout(this.#context, consumer, entry, group).send();
+    new KeptHandout(consumer, entry, group).send();
   }
 
   #cursorFor(consumer: Consumer, alone: boolean): Cursor {

@@ -1,47 +1,45 @@
 import { Delivery, NO_PAYLOAD, isTerminal } from "../../link/delivery.js";
 import { type Modified, type Outcome, RELEASED, type TransactionalState } from "../../message/delivery-state.js";
-import type { NodeContext } from "../context.js";
-import type { HeldMessage } from "../held/held-message.js";
+import type { HeldMessage, Standing } from "../held/held-message.js";
+import { interrupted } from "../host/refusals.js";
 import { unknownTransaction } from "../transactions/errors.js";
 import { numberOf } from "../transactions/open-transactions.js";
-import type { Consumer } from "./consumer.js";
-import type { Entry } from "./entry.js";
-import type { Group } from "./groups.js";
+import type { Outlet } from "./outlet.js";
 
 export const FAILED: Modified = { kind: "modified", deliveryFailed: true };
 const UNDELIVERABLE: Modified = { kind: "modified", undeliverableHere: true };
 
-/** A queue's message while a receiver has it. Its outcome, whenever that comes, decides what becomes of the entry. */
-export class Handout extends Delivery {
-  readonly #context: NodeContext;
-  readonly #group: Group | undefined;
-  readonly consumer: Consumer;
-  readonly entry: Entry;
+/** A queue's message while a receiver has it. Its outcome, whenever that comes, decides what becomes of the message. */
+export abstract class Handout<From extends Outlet = Outlet> extends Delivery implements Standing {
+  readonly outlet: From;
   readonly message: HeldMessage;
   readonly redelivered: boolean;
   readonly deliveryCount: number;
+  readonly expiresAt: number;
   #stage: "out" | "in-transaction" | "decided" = "out";
   /** The last state that named a transaction. After a rollback it counts for nothing, even if it is repeated. */
   #named: TransactionalState | undefined = undefined;
 
-  constructor(context: NodeContext, consumer: Consumer, entry: Entry, group: Group | undefined) {
-    super(context.scheduler, NO_PAYLOAD, consumer.options.settled ? "at-most-once" : "at-least-once");
-    this.#context = context;
-    this.#group = group;
-    this.consumer = consumer;
-    this.entry = entry;
-    this.message = entry.message!;
-    this.redelivered = entry.redelivered;
-    this.deliveryCount = entry.deliveryCount;
+  constructor(outlet: From, message: HeldMessage, standing: Standing) {
+    super(outlet.queue.context.scheduler, NO_PAYLOAD, outlet.options.settled ? "at-most-once" : "at-least-once");
+    this.outlet = outlet;
+    this.message = message;
+    this.redelivered = standing.redelivered;
+    this.deliveryCount = standing.deliveryCount;
+    this.expiresAt = standing.expiresAt;
   }
+
+  /** The queue has moved, or is out of reach, and so has taken the message back. No outcome will change that. */
+  abstract readonly recalled: boolean;
 
   /** A message that cannot be put in the receiver's protocol stays in the queue for others. */
   send(): void {
-    const { options, link, queue } = this.consumer;
+    const { options, link, queue } = this.outlet;
     try {
-      if (options.native !== true) this.payload = this.message.toPayload(this.entry);
+      if (options.native !== true) this.payload = this.message.toPayload(this);
     } catch (err) {
-      queue.warn({ err }, "a message cannot be sent over AMQP 1.0, and stays in its queue");
+      const details = { virtualHost: queue.home.name, queue: queue.name, err };
+      queue.context.log("warn", details, "a message cannot be sent over AMQP 1.0, and stays in its queue");
       return this.settle(UNDELIVERABLE);
     }
     link.send(this);
@@ -67,7 +65,7 @@ export class Handout extends Delivery {
     return true;
   }
 
-  /** The commit has already removed the entry if the outcome was to accept or reject it. */
+  /** The commit has already removed the message if the outcome was to accept or reject it. */
   onCommitted(outcome: Outcome): void {
     this.state = outcome;
     this.#decide(outcome);
@@ -79,17 +77,33 @@ export class Handout extends Delivery {
     this.run();
   }
 
-  /** A prepared transaction has taken the entry over, and the receiver has no more say in it. */
+  /** A prepared transaction has taken the message over, and the receiver has no more say in it. */
   onPrepared(): void {
-    this.#leaveConsumer();
+    this.#stage = "decided";
+    this.leaveOutlet();
     this.confirm();
+  }
+
+  /**
+   * Tells the queue. `seen` says whether the receiver may have had the message. A receiver that has not settled takes
+   * `confirm` as proof that the message will not come again.
+   */
+  protected abstract apply(outcome: Outcome, seen: boolean): void;
+
+  protected leaveOutlet(): void {
+    if (this.outlet.options.browse !== true) this.outlet.unsettled--;
+  }
+
+  /** Only the end of the link can tell a receiver that waits for proof that there will be none. */
+  protected withholdProof(): void {
+    this.outlet.close(interrupted(`queue ${JSON.stringify(this.outlet.queue.name)} did not get an outcome`));
   }
 
   #joinTransaction(state: TransactionalState): void {
     const earlier = this.#named;
     if (state === earlier || this.#stage === "decided") return;
-    const { consumer } = this;
-    const transaction = consumer.options.caller.transactions.find(state.txnId);
+    const { outlet } = this;
+    const transaction = outlet.options.caller.transactions.find(state.txnId);
     if (this.#stage === "in-transaction") {
       if (transaction?.revise(this, state.outcome!) === true) this.#named = state;
       else transaction?.failForClash();
@@ -99,36 +113,18 @@ export class Handout extends Delivery {
     this.#named = state;
     const isRepeated = earlier !== undefined && numberOf(earlier.txnId) === numberOf(state.txnId);
     if (transaction !== undefined) transaction.retire(this, state.outcome!);
-    else if (!isRepeated) consumer.close(unknownTransaction());
+    else if (!isRepeated) outlet.close(unknownTransaction());
   }
 
   #defaultOutcome(): Outcome {
     if (this.failure?.code === "message-too-large") return UNDELIVERABLE;
-    return this.exposed && !this.#context.stopping ? (this.consumer.options.defaultOutcome ?? FAILED) : RELEASED;
+    const { queue, options } = this.outlet;
+    return this.exposed && !queue.context.stopping ? (options.defaultOutcome ?? FAILED) : RELEASED;
   }
 
   #decide(outcome: Outcome): void {
-    this.#leaveConsumer();
-    const { consumer, entry } = this;
-    if (consumer.options.browse === true) return this.confirm();
-    const { stored } = entry;
-    consumer.queue.applyOutcome(consumer, entry, outcome, this.exposed || this.state !== undefined);
-    if (this.settledByReceiver) return;
-    // A receiver that settles second takes our settlement as proof that the message will not come again.
-    if (stored) this.#confirmOnceStored();
-    else this.confirm();
-  }
-
-  #leaveConsumer(): void {
     this.#stage = "decided";
-    if (this.consumer.options.browse !== true) this.consumer.unsettled--;
-    if (this.#group !== undefined) this.#group.busy--;
-  }
-
-  #confirmOnceStored(): void {
-    const { journal } = this.#context;
-    journal.after({
-      onCommit: (failure) => (failure ? journal.whenWritable(() => this.#confirmOnceStored()) : this.confirm()),
-    });
+    this.leaveOutlet();
+    this.apply(outcome, this.exposed || this.state !== undefined);
   }
 }

@@ -1,16 +1,11 @@
-import type { AmqpError } from "../../errors/amqp-error.js";
 import { refused } from "../host/refusals.js";
 import type { Alarm } from "../timers.js";
-import type { Consumer, ConsumerOptions } from "./consumer.js";
+import type { Consumer } from "./consumer.js";
 import type { Dispatcher } from "./dispatcher.js";
+import type { ConsumerOptions } from "./outlet.js";
 import type { Queue } from "./queue.js";
 
-/** A link that sends to one node. */
-export interface Feeder {
-  close(error: AmqpError): void;
-}
-
-/** The links of a queue: who may join, which of them are served, and whether the queue is still wanted. */
+/** The receivers of a queue: who may join, which of them are served, and whether the queue is still wanted. */
 export class Members {
   readonly #queue: Queue;
   readonly #dispatcher: Dispatcher;
@@ -18,7 +13,6 @@ export class Members {
   readonly consumers = new Set<Consumer>();
   /** Browsers, and those that come for one message. */
   readonly #visitors = new Set<Consumer>();
-  readonly feeders = new Set<Feeder>();
   /** The one that is served, on a queue that serves only one. */
   #active: Consumer | undefined = undefined;
   #exclusive: Consumer | undefined = undefined;
@@ -31,8 +25,12 @@ export class Members {
     this.#dispatcher = dispatcher;
   }
 
-  get linkCount(): number {
-    return this.consumers.size + this.#visitors.size + this.feeders.size;
+  all(): Consumer[] {
+    return [...this.consumers, ...this.#visitors];
+  }
+
+  get size(): number {
+    return this.consumers.size + this.#visitors.size;
   }
 
   /** Throws if such a consumer cannot join now. */
@@ -65,11 +63,6 @@ export class Members {
     this.review();
   }
 
-  removeFeeder(feeder: Feeder): void {
-    this.feeders.delete(feeder);
-    this.review();
-  }
-
   deleteWhen(isSpent: () => boolean): void {
     this.#isSpent = isSpent;
     this.review();
@@ -77,7 +70,7 @@ export class Members {
 
   /** Deletes the queue if its time has come. */
   review(): void {
-    if (this.#isSpent?.() === true) this.#delete();
+    if (!this.#queue.deleted && this.#isSpent?.() === true) this.#delete();
   }
 
   /** The queue has been used, so the time for which it may be left alone starts again. */
@@ -86,11 +79,6 @@ export class Members {
     this.#unused?.cancel();
     if (settings.expiresMs === undefined || this.consumers.size > 0 || deleted) return;
     this.#unused = context.timers.after(settings.expiresMs, () => this.#delete());
-  }
-
-  closeAll(error: AmqpError): void {
-    this.#unused?.cancel();
-    for (const link of [...this.consumers, ...this.#visitors, ...this.feeders]) link.close(error);
   }
 
   #chooseActive(): void {

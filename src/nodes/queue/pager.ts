@@ -1,5 +1,5 @@
 import type { NodeContext } from "../context.js";
-import { Envelope } from "../held/envelope.js";
+import { EnvelopeReader } from "../held/envelope.js";
 import { RETRY_MS } from "../journal.js";
 import type { LoadedEntry } from "../store.js";
 import { Entry } from "./entry.js";
@@ -11,8 +11,7 @@ import type { Queue } from "./queue.js";
 export class Pager {
   readonly #context: NodeContext;
   readonly #queue: Queue;
-  /** The last one read, which its neighbours mostly share. */
-  #envelope: Envelope | undefined = undefined;
+  readonly #envelopes = new EnvelopeReader();
   /** The entries up to here are from before a restart, so a receiver may have had them. */
   recoveredUpTo = 0;
 
@@ -55,10 +54,8 @@ export class Pager {
   }
 
   revive(loaded: LoadedEntry): Entry {
-    const { encodedEnvelope: encoded, position } = loaded;
-    const known = this.#envelope?.encoded;
-    const same = known?.length === encoded.length && known.every((byte, index) => byte === encoded[index]);
-    const envelope = same ? this.#envelope! : (this.#envelope = Envelope.decode(encoded));
+    const { position } = loaded;
+    const envelope = this.#envelopes.read(loaded.encodedEnvelope);
     const message = this.#context.revive(loaded.format, loaded.bytes, envelope);
     message.size = loaded.size;
     const entry = new Entry(this.#queue, loaded.lane, position, message, loaded.expiresAt);

@@ -1,52 +1,28 @@
 import type { Task } from "../../link/scheduler.js";
 import type { Modified, Outcome } from "../../message/delivery-state.js";
 import type { NodeContext } from "../context.js";
-import type { Filterable } from "../filters/filterable.js";
-import type { DeathReason } from "../held/envelope.js";
-import type { HeldMessage } from "../held/held-message.js";
-import type { Caller } from "../host/caller.js";
 import type { QueueDefinition } from "../host/definitions.js";
 import { refused } from "../host/refusals.js";
-import type { Binding } from "../routing/distributor.js";
 import { type LaneSummary, type LoadedEntry, SCHEDULED_LANE, type StoredRecord } from "../store.js";
-import { Work } from "../work.js";
 import { Admission, ON_ARRIVAL } from "./admission.js";
 import { Backlog } from "./backlog.js";
-import { Consumer, type ConsumerOptions } from "./consumer.js";
+import { Consumer } from "./consumer.js";
 import { noCounts } from "./counts.js";
-import { addDeadLetter } from "./dead-letters.js";
+import { DeadLetters } from "./dead-letters.js";
 import { Dispatcher } from "./dispatcher.js";
 import type { Entry } from "./entry.js";
 import { Expiry } from "./expiry.js";
 import { Members } from "./members.js";
-import { weightOf } from "./page-cache.js";
+import type { ConsumerOptions, Outlet } from "./outlet.js";
 import { Pager } from "./pager.js";
 import { Purge } from "./purge.js";
+import { type DeleteConditions, type Home, QueueNode } from "./queue-node.js";
 import { Schedule } from "./schedule.js";
-import { type AppliedPolicy, type QueueSettings, parseSettings, withPolicy } from "./settings.js";
-
-/** Beyond this, expiry and overflow wait: a slow or failing store would have them read the whole backlog in. */
-const MAX_LEAVING_BYTES = 4 * 1024 * 1024;
-
-/** A virtual host, as its queues see it. */
-export interface Home {
-  readonly name: string;
-  route(message: HeldMessage, keys: readonly string[]): Queue[];
-  removeQueue(queue: Queue): void;
-}
+import type { QueueSettings } from "./settings.js";
 
 /** A node that keeps each message until one receiver has accepted it. */
-export class Queue implements Task {
-  readonly context: NodeContext;
-  readonly home: Home;
-  readonly definition: QueueDefinition;
-  /** Its arguments, merged with its policy. */
-  settings: QueueSettings;
-  policy: AppliedPolicy | undefined;
-  /** What the store knows it by. */
-  readonly number: number;
-  /** Whether it, and so its durable messages, outlive the process. */
-  readonly persistent: boolean;
+export class Queue extends QueueNode implements Task {
+  readonly deadLetters = new DeadLetters(this);
   readonly admission: Admission;
   readonly members: Members;
   readonly #pager: Pager;
@@ -58,66 +34,48 @@ export class Queue implements Task {
   /** When the first message that may not wait at all became ready, since the queue last ran. */
   #arrivalTime = 0;
   #dispatching = false;
-  /** What the dead letters weigh that the store has yet to take. */
-  #leavingBytes = 0;
-  /** The bindings that lead to it. */
-  readonly bindings = new Set<Binding>();
-  readonly counts = noCounts();
-  /** The connection that made it, if it is exclusive or dynamic. */
-  creator: Caller | undefined = undefined;
-  /** For a subscription: which of its topic's messages it takes. */
-  filter: ((message: Filterable) => boolean) | undefined = undefined;
-  /** The last routing that reached it. */
-  mark = 0;
+  override readonly counts = noCounts();
   usesStore = false;
-  deleted = false;
+  /** It has been `deleted` only here, and lives on in the store for another broker to take. */
+  evicted = false;
   scheduled = false;
 
   /** Throws if the definition's arguments are wrong. */
   constructor(context: NodeContext, home: Home, definition: QueueDefinition, number: number) {
-    this.context = context;
-    this.home = home;
-    this.definition = definition;
-    const own = parseSettings(definition.arguments);
-    this.policy = context.policyFor(home.name, definition.name, own);
-    this.settings = withPolicy(own, this.policy);
-    this.number = number;
-    this.persistent = definition.durable && !definition.exclusive && context.journal.persistent;
+    super(context, home, definition, number);
     this.#pager = new Pager(context, this);
     this.#backlog = new Backlog(context, this.#pager);
-    this.#dispatcher = new Dispatcher(context, this, this.#backlog);
+    this.#dispatcher = new Dispatcher(this, this.#backlog);
     this.#expiry = new Expiry(this, this.#backlog);
     this.admission = new Admission(this, this.#backlog);
     this.members = new Members(this, this.#dispatcher);
   }
 
-  get name(): string {
-    return this.definition.name;
+  override get kept(): Queue {
+    return this;
   }
 
-  /** How many messages wait for a receiver. */
-  get messageCount(): number {
+  override get messageCount(): number {
     return this.#backlog.ready + this.#dispatcher.kept;
   }
 
-  get messageBytes(): number {
+  override get messageBytes(): number {
     return this.#backlog.readyBytes;
   }
 
-  /** How many messages have their place, and will be ready once their commit has succeeded. */
-  get pendingCount(): number {
+  override get pendingCount(): number {
     return this.#backlog.pending;
   }
 
-  get unsettledCount(): number {
+  override get unsettledCount(): number {
     return this.#backlog.taken - this.#dispatcher.kept;
   }
 
-  get scheduledCount(): number {
+  override get scheduledCount(): number {
     return this.#schedule?.count ?? 0;
   }
 
-  get consumerCount(): number {
+  override get consumerCount(): number {
     return this.members.consumers.size;
   }
 
@@ -150,27 +108,22 @@ export class Queue implements Task {
     return entry;
   }
 
-  /** Takes up the policy that matches it now. The messages that it has keep their expiry times. */
-  reviewPolicy(): void {
-    const own = parseSettings(this.definition.arguments);
-    const policy = this.context.policyFor(this.home.name, this.name, own);
-    if (policy === this.policy) return;
-    const { expiresMs } = this.settings;
-    this.policy = policy;
-    this.settings = withPolicy(own, policy);
-    if (this.settings.expiresMs !== expiresMs) this.members.touch();
-    this.wake();
+  override async refresh(): Promise<void> {
+    // A failure is the business of those who published.
+    if (this.pendingCount > 0) await this.context.journal.synced().catch(() => undefined);
   }
 
-  /** The sending end for a new link, which is to be joined at once. Throws if the queue will not have it. */
-  consume(options: ConsumerOptions): Consumer {
-    if (this.deleted) throw refused("not-found", `queue ${JSON.stringify(this.name)} has been deleted`);
+  override touch(): void {
+    this.members.touch();
+  }
+
+  override async consume(options: ConsumerOptions, join: (outlet: Outlet) => void): Promise<void> {
+    this.demandLife();
     this.members.check(options);
-    return new Consumer(this, this.#dispatcher, options);
+    join(new Consumer(this, this.#dispatcher, options));
   }
 
-  /** Removes the messages that are ready, and says how many there were. */
-  purge(): Promise<number> {
+  override purge(): Promise<number> {
     this.#dispatcher.putBackAllKept();
     return new Promise((resolve) => {
       this.#purges.push(new Purge(this.#backlog, this.admission.lastPosition, resolve));
@@ -178,16 +131,30 @@ export class Queue implements Task {
     });
   }
 
-  /** For its virtual host to call. Handouts that are still out are settled into nothing. */
-  delete(): void {
-    this.deleted = true;
-    this.members.closeAll(refused("resource-deleted", `queue ${JSON.stringify(this.name)} has been deleted`));
-    this.#backlog.clear();
-    this.#schedule?.clear();
-    this.#expiry.stop();
+  override async deleteIf({ ifUnused, ifEmpty }: DeleteConditions): Promise<number> {
+    const { messageCount, scheduledCount, consumerCount } = this;
+    const title = `queue ${JSON.stringify(this.name)}`;
+    if (ifUnused && consumerCount > 0) throw refused("precondition-failed", `${title} is in use`);
+    if (ifEmpty && messageCount + scheduledCount > 0) throw refused("precondition-failed", `${title} is not empty`);
+    this.home.removeQueue(this);
+    return messageCount;
+  }
+
+  override delete(): void {
+    const error = this.deletion();
+    this.#end();
+    for (const link of [...this.members.all(), ...this.feeders]) link.close(error);
     this.admission.duplicates?.clear();
     if (this.usesStore) this.context.journal.insist({ kind: "drop", queue: this.number });
-    this.wake();
+  }
+
+  /** Lets go of everything, and leaves the store as it is. Returns its consumers, whose links are still open. */
+  evict(): Consumer[] {
+    const consumers = this.members.all();
+    this.evicted = true;
+    this.#end();
+    for (const consumer of consumers) consumer.withdraw();
+    return consumers;
   }
 
   wake(): void {
@@ -202,7 +169,7 @@ export class Queue implements Task {
     if (this.deleted) return;
     const now = this.dispatch();
     this.#arrivalTime = 0;
-    if (this.#leavingBytes < MAX_LEAVING_BYTES) {
+    if (!this.deadLetters.congested) {
       this.#expiry.check(now);
       this.#dropOverflow();
     }
@@ -223,15 +190,6 @@ export class Queue implements Task {
     }
     if (this.#backlog.ready !== ready) this.#expiry.onFrontChanged();
     return now;
-  }
-
-  onConsumerJoined(consumer: Consumer): void {
-    this.members.add(consumer);
-  }
-
-  onConsumerLeft(consumer: Consumer): void {
-    this.members.remove(consumer);
-    this.wake();
   }
 
   // What a work calls, once its commit has succeeded or failed.
@@ -268,7 +226,7 @@ export class Queue implements Task {
     if (outcome.kind === "accepted") this.counts.accepted++;
     if (this.deleted || entry.state !== "taken") return;
     if (outcome.kind === "accepted") return this.remove(entry);
-    if (outcome.kind === "rejected") return this.giveUp(entry, "rejected");
+    if (outcome.kind === "rejected") return this.deadLetters.giveUp(entry, "rejected");
     if (consumer !== undefined) {
       this.#dispatcher.putBackKept(consumer);
       if (outcome.kind === "modified" && outcome.undeliverableHere === true) this.#dispatcher.shun(consumer, entry);
@@ -282,7 +240,7 @@ export class Queue implements Task {
     if (messageAnnotations !== undefined) this.#annotate(entry, messageAnnotations);
     const { deliveryLimit = -1 } = this.settings;
     if (deliveryFailed === true && ++entry.deliveryCount > deliveryLimit && deliveryLimit >= 0) {
-      return this.giveUp(entry, "delivery_limit");
+      return this.deadLetters.giveUp(entry, "delivery_limit");
     }
     if (entry.stored && (deliveryFailed === true || messageAnnotations !== undefined)) {
       this.context.journal.insist({ kind: "update", entry, message: entry.message! });
@@ -293,43 +251,22 @@ export class Queue implements Task {
     this.wake();
   }
 
-  /** Dead-letters the entry, in one commit with its removal, or drops it if the queue has no exchange for that. */
-  giveUp(entry: Entry, reason: DeathReason): void {
-    if (this.deleted) return;
-    if (this.settings.deadLetterExchange === undefined) {
-      this.counts.givenUp++;
-      return this.remove(entry);
-    }
-    const weight = weightOf(entry.message!);
-    const work = new Work(this.context);
-    addDeadLetter(work, this, entry.message!, reason);
-    work.remove(entry);
-    this.#leavingBytes += weight;
-    const retry = (): void => {
-      this.#stopWaitingFor(weight);
-      this.giveUp(entry, reason);
-    };
-    work.submit({
-      onPosted: (failure) => {
-        if (failure !== undefined) return this.context.journal.whenWritable(retry);
-        this.counts.givenUp++;
-        this.#stopWaitingFor(weight);
-      },
-    });
-  }
-
-  onDeadLetterLost(exchange: string): void {
-    if (this.counts.lost++ > 0) return;
-    this.warn({ exchange }, "a dead letter was dropped, because no queue took it from its exchange");
-  }
-
   warn(details: object, message: string): void {
     this.context.log("warn", { virtualHost: this.home.name, queue: this.name, ...details }, message);
   }
 
-  #stopWaitingFor(weight: number): void {
-    if (this.#leavingBytes >= MAX_LEAVING_BYTES) this.wake();
-    this.#leavingBytes -= weight;
+  protected override onPolicyChanged({ expiresMs }: QueueSettings): void {
+    if (this.settings.expiresMs !== expiresMs) this.touch();
+    this.wake();
+  }
+
+  #end(): void {
+    this.deleted = true;
+    this.touch();
+    this.#backlog.clear();
+    this.#schedule?.clear();
+    this.#expiry.stop();
+    this.wake();
   }
 
   #annotate(entry: Entry, annotations: NonNullable<Modified["messageAnnotations"]>): void {
@@ -351,7 +288,7 @@ export class Queue implements Task {
       const entry = (this.settings.overflow ?? "drop-head") === "drop-head" ? backlog.head.peek() : undefined;
       if (entry === undefined) return;
       backlog.take(entry);
-      this.giveUp(entry, "maxlen");
+      this.deadLetters.giveUp(entry, "maxlen");
       this.#expiry.onFrontChanged();
       this.wake();
     }

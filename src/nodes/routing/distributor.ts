@@ -1,8 +1,7 @@
 import type { Caller } from "../host/caller.js";
 import { type BindingDefinition, type DistributorDefinition, entriesOf, identityOf } from "../host/definitions.js";
 import { refused } from "../host/refusals.js";
-import type { Feeder } from "../queue/members.js";
-import type { Queue } from "../queue/queue.js";
+import type { Feeder, QueueNode } from "../queue/queue-node.js";
 import { argument, text } from "../queue/settings.js";
 import { type Routes, createRoutes } from "./routes.js";
 
@@ -11,7 +10,7 @@ export const DISTRIBUTOR_TYPES: readonly string[] = ["direct", "fanout", "topic"
 export interface Binding {
   readonly definition: BindingDefinition;
   readonly source: Distributor;
-  readonly target: Queue | Distributor;
+  readonly target: QueueNode | Distributor;
 }
 
 /** A node that keeps nothing, and passes each message on to the nodes whose bindings match it: an exchange or a topic. */
@@ -47,8 +46,15 @@ export class Distributor {
     return this.definition.name;
   }
 
+  /** The first setting that differs. */
+  differenceFrom(other: Distributor): string | undefined {
+    const fields = ["type", "durable", "autoDelete", "internal"] as const;
+    const field = fields.find((each) => this.definition[each] !== other.definition[each]);
+    return field ?? (this.alternate === other.alternate ? undefined : "alternate-exchange");
+  }
+
   /** Returns the binding, unless it was there already. */
-  bind(definition: BindingDefinition, target: Queue | Distributor): Binding | undefined {
+  bind(definition: BindingDefinition, target: QueueNode | Distributor): Binding | undefined {
     const identity = identityOf(definition);
     if (this.outgoing.has(identity)) return undefined;
     const binding = { definition, source: this, target };

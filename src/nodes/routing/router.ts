@@ -1,14 +1,14 @@
 import type { HeldMessage } from "../held/held-message.js";
-import type { Queue } from "../queue/queue.js";
+import type { QueueNode } from "../queue/queue-node.js";
 import { type Binding, Distributor } from "./distributor.js";
 
 /** Follows a message through distributors to its queues, reaching each node once however many ways lead there. */
 export class Router {
-  readonly #queues: ReadonlyMap<string, Queue>;
+  readonly #queues: ReadonlyMap<string, QueueNode>;
   readonly #distributors: ReadonlyMap<string, Distributor>;
   /** A node with this mark has been reached by the routing that is under way. */
   #mark = 0;
-  #found: Queue[] = [];
+  #found: QueueNode[] = [];
   readonly #toVisit: Distributor[] = [];
   #message!: HeldMessage;
   #matches = 0;
@@ -17,13 +17,13 @@ export class Router {
     this.#reach(target);
   };
 
-  constructor(queues: ReadonlyMap<string, Queue>, distributors: ReadonlyMap<string, Distributor>) {
+  constructor(queues: ReadonlyMap<string, QueueNode>, distributors: ReadonlyMap<string, Distributor>) {
     this.#queues = queues;
     this.#distributors = distributors;
   }
 
-  route(message: HeldMessage, keys: readonly string[]): Queue[] {
-    const found: Queue[] = (this.#found = []);
+  route(message: HeldMessage, keys: readonly string[]): QueueNode[] {
+    const found: QueueNode[] = (this.#found = []);
     if (keys.length > 1) keys = [...new Set(keys)];
     this.#mark++;
     this.#message = message;
@@ -46,7 +46,7 @@ export class Router {
     if (alternate !== undefined && this.#matches === before) this.#reach(this.#distributors.get(alternate));
   }
 
-  #reach(node: Queue | Distributor | undefined): void {
+  #reach(node: QueueNode | Distributor | undefined): void {
     if (node === undefined || node.mark === this.#mark) return;
     node.mark = this.#mark;
     if (node instanceof Distributor) this.#toVisit.push(node);

@@ -1,10 +1,10 @@
 import type { AmqpError } from "../../errors/amqp-error.js";
-import type { NodeContext } from "../context.js";
+import type { NodeContext, NodeLimits } from "../context.js";
 import type { Caller } from "../host/caller.js";
 import { hostDeleted, refused } from "../host/refusals.js";
 import { rolledBack, unknownGlobalId } from "./errors.js";
-import { deletionOf } from "./prepared-record.js";
-import { type Lock, PreparedTransaction } from "./prepared.js";
+import type { Identity } from "./prepared-record.js";
+import { PreparedTransaction, locksFor } from "./prepared.js";
 import { Transaction, giveBack } from "./transaction.js";
 
 /** What the broker has of one global transaction. */
@@ -13,8 +13,34 @@ interface Branch {
   readonly transaction: Transaction | PreparedTransaction;
 }
 
-function mayResolve(caller: Caller, { user }: Branch): boolean {
+/** A prepared transaction, for whoever has to resolve it. */
+export interface InDoubt extends Identity {
+  readonly sentCount: number;
+  readonly takenCount: number;
+}
+
+/** Who asks to resolve or list transactions. */
+export interface Resolver {
+  readonly user: string | undefined;
+  readonly rights: Pick<Caller["rights"], "administers">;
+}
+
+export function mayResolve(caller: Resolver, { user }: Pick<Identity, "user">): boolean {
   return caller.user === user || caller.rights.administers;
+}
+
+export function demandToResolve(caller: Resolver, globalId: string, owner: Pick<Identity, "user">): void {
+  if (mayResolve(caller, owner)) return;
+  const title = `transaction ${JSON.stringify(globalId)}`;
+  throw refused("unauthorized-access", `${title} is another user's, and only an administrator may resolve that`);
+}
+
+/** Why a virtual host may not have so much prepared, if it may not. */
+export function excessOf(limits: NodeLimits, count: number, bytes: number): AmqpError | undefined {
+  const { maxPreparedTransactions: maxCount, maxPreparedBytes: maxBytes } = limits;
+  if (count <= maxCount && bytes <= maxBytes) return undefined;
+  const limit = count > maxCount ? `${maxCount} prepared transactions` : `${maxBytes} bytes in prepared transactions`;
+  return refused("resource-limit-exceeded", `a virtual host may have ${limit}`);
 }
 
 /** A virtual host's transactions that have a global id, from their declare until they are committed or rolled back. */
@@ -51,14 +77,11 @@ export class GlobalTransactions {
   async prepare({ user }: Caller, globalId: string, transaction: Transaction): Promise<void> {
     if (this.#cleared) transaction.fail(hostDeleted(this.#host));
     const { posts, retirements } = transaction.handOver();
-    const locks = [...retirements].flatMap(([{ entry, consumer }, outcome]): Lock[] => {
-      return consumer.options.browse === true || entry.owner.deleted ? [] : [{ entry, outcome, consumer }];
-    });
     const identity = { host: this.#host, globalId, user, preparedAt: Date.now() };
-    const prepared = new PreparedTransaction(this.#context, identity, posts, locks);
-    await this.#step(globalId, async () => {
+    const prepared = new PreparedTransaction(this.#context, identity, posts, locksFor(retirements));
+    await this.step(globalId, async () => {
       try {
-        const refusal = this.#add(prepared) ?? this.#excess();
+        const refusal = this.#add(prepared) ?? excessOf(this.#context.limits, this.#preparedCount, this.#preparedBytes);
         if (refusal !== undefined) throw refusal;
         await prepared.store();
       } catch (error) {
@@ -76,37 +99,35 @@ export class GlobalTransactions {
   }
 
   /** Commits a prepared transaction, or rolls back any. After a rollback it is certain never to be prepared. */
-  async resolve(caller: Caller, globalId: string, fail: boolean): Promise<void> {
+  async resolve(caller: Resolver, globalId: string, fail: boolean): Promise<void> {
     while (this.#steps.has(globalId)) await this.#steps.get(globalId);
     const branch = this.#branches.get(globalId);
     if (branch === undefined) throw unknownGlobalId(globalId);
     const title = `transaction ${JSON.stringify(globalId)}`;
-    if (!mayResolve(caller, branch)) {
-      throw refused("unauthorized-access", `${title} is another user's, and only an administrator may resolve that`);
-    }
+    demandToResolve(caller, globalId, branch);
     const { user, transaction } = branch;
     if (transaction instanceof Transaction) {
       if (!fail) throw refused("precondition-failed", `${title} has not been prepared`);
       this.forget(globalId, transaction);
       return transaction.fail(refused("precondition-failed", `${title} was rolled back by its global id`));
     }
-    await this.#step(globalId, async () => {
-      await (fail ? transaction.rollback() : transaction.commit());
+    await this.step(globalId, async () => {
+      await (fail ? transaction.erase() : transaction.commit());
+      transaction.unlock(!fail);
       this.#remove(transaction);
     });
-    if (caller.user === user) return;
-    const details = { virtualHost: this.#host, globalId, user, administrator: caller.user };
-    this.#context.log("info", details, `an administrator ${fail ? "rolled back" : "committed"} a transaction`);
+    this.onResolved(caller, { globalId, user }, fail);
   }
 
   /** Those that the caller may resolve, oldest first. It waits for the steps that had been asked for before it. */
-  async prepared(caller: Caller): Promise<PreparedTransaction[]> {
+  async prepared(caller: Resolver): Promise<InDoubt[]> {
     const known = [...this.#branches];
-    await Promise.all(this.#steps.values());
+    await this.stepsEnded();
     return known
       .filter(([globalId, branch]) => this.#branches.get(globalId) === branch && mayResolve(caller, branch))
       .flatMap(([, { transaction }]) => (transaction instanceof Transaction ? [] : [transaction]))
-      .sort((one, other) => one.identity.preparedAt - other.identity.preparedAt);
+      .map(({ identity, posts, locks }) => ({ ...identity, sentCount: posts.length, takenCount: locks.length }))
+      .sort((one, other) => one.preparedAt - other.preparedAt);
   }
 
   /** For a virtual host that is being deleted. The records go in the same commit as its own. */
@@ -115,7 +136,7 @@ export class GlobalTransactions {
     for (const [globalId, branch] of this.#branches) {
       const { transaction } = branch;
       if (transaction instanceof Transaction) continue;
-      this.#context.journal.insist(deletionOf(transaction.identity));
+      this.#context.journal.insist(transaction.deletion);
       void Promise.resolve(this.#steps.get(globalId)).then(() => {
         if (this.#branches.get(globalId) !== branch) return;
         this.#remove(transaction);
@@ -124,10 +145,21 @@ export class GlobalTransactions {
     }
   }
 
-  #step(globalId: string, work: () => Promise<void>): Promise<void> {
+  protected onResolved(caller: Resolver, { globalId, user }: Pick<Identity, "globalId" | "user">, fail: boolean): void {
+    if (caller.user === user) return;
+    const details = { virtualHost: this.#host, globalId, user, administrator: caller.user };
+    this.#context.log("info", details, `an administrator ${fail ? "rolled back" : "committed"} a transaction`);
+  }
+
+  protected async stepsEnded(): Promise<void> {
+    await Promise.all(this.#steps.values());
+  }
+
+  protected step(globalId: string, work: () => Promise<void>): Promise<void> {
     const step = work();
-    const end = (): boolean => this.#steps.delete(globalId);
-    this.#steps.set(globalId, step.then(end, end));
+    const end = (): boolean => this.#steps.get(globalId) === ended && this.#steps.delete(globalId);
+    const ended: Promise<unknown> = Promise.allSettled([this.#steps.get(globalId), step]).then(end);
+    this.#steps.set(globalId, ended);
     return step;
   }
 
@@ -144,13 +176,5 @@ export class GlobalTransactions {
     this.#branches.delete(identity.globalId);
     this.#preparedCount--;
     this.#preparedBytes -= bytes;
-  }
-
-  #excess(): AmqpError | undefined {
-    const { maxPreparedTransactions: count, maxPreparedBytes: bytes } = this.#context.limits;
-    if (this.#preparedCount <= count && this.#preparedBytes <= bytes) return undefined;
-    const limit =
-      this.#preparedCount > count ? `${count} prepared transactions` : `${bytes} bytes in prepared transactions`;
-    return refused("resource-limit-exceeded", `a virtual host may have ${limit}`);
   }
 }

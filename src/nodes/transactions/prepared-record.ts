@@ -3,7 +3,7 @@ import { Reader } from "../../codec/reader.js";
 import { decode, encode, encodeWith } from "../../codec/standalone.js";
 import { readOutcome, writeOutcome } from "../../message/delivery-state.generated.js";
 import type { Outcome } from "../../message/delivery-state.js";
-import type { Change, StoredRecord } from "../store.js";
+import type { StoredRecord } from "../store.js";
 import type { PreparedTransaction } from "./prepared.js";
 
 export const PREPARED_RECORD = "prepared";
@@ -33,12 +33,14 @@ export interface RecordedTransaction {
   readonly locks: readonly RecordedLock[];
 }
 
-function keyOf({ host, globalId }: Identity): string {
-  return JSON.stringify([host, globalId]);
+export type RecordName = Omit<StoredRecord, "value">;
+
+export function recordNameOf({ host, globalId }: Identity): RecordName {
+  return { kind: PREPARED_RECORD, key: JSON.stringify([host, globalId]) };
 }
 
 /** It leaves out the queues that a restart ends. A locked message stays in its own queue. */
-export function recordOf({ identity, posts, locks }: PreparedTransaction): StoredRecord {
+export function recordOf({ recordName, identity, posts, locks }: PreparedTransaction): StoredRecord {
   const sent = posts.flatMap(({ message, queues }): PostFields[] => {
     const numbers = queues.filter(({ persistent }) => persistent).map(({ number }) => number);
     return numbers.length === 0 ? [] : [[numbers, message.format, message.encodedEnvelope, message.bytes]];
@@ -51,11 +53,7 @@ export function recordOf({ identity, posts, locks }: PreparedTransaction): Store
       entry.position,
       encodeWith(writeOutcome, outcome),
     ]);
-  return { kind: PREPARED_RECORD, key: keyOf(identity), value: encode({ ...identity, posts: sent, locks: taken }) };
-}
-
-export function deletionOf(identity: Identity): Change {
-  return { kind: "delete", record: { kind: PREPARED_RECORD, key: keyOf(identity) } };
+  return { ...recordName, value: encode({ ...identity, posts: sent, locks: taken }) };
 }
 
 export function transactionIn({ value }: StoredRecord): RecordedTransaction {

@@ -4,10 +4,12 @@ import type { NodeContext } from "../context.js";
 import type { Consumer } from "../queue/consumer.js";
 import type { Entry } from "../queue/entry.js";
 import { FAILED } from "../queue/handout.js";
+import type { KeptHandout } from "../queue/kept-handout.js";
 import { weightOf } from "../queue/page-cache.js";
+import type { Change } from "../store.js";
 import { Work } from "../work.js";
-import { type Identity, deletionOf, recordOf } from "./prepared-record.js";
-import { type Post, addRetirement } from "./transaction.js";
+import { type Identity, type RecordName, recordNameOf, recordOf } from "./prepared-record.js";
+import { type Effects, type Post, addRetirement, takesMessage } from "./transaction.js";
 
 /** An entry that stays taken until its transaction is resolved. */
 export interface Lock {
@@ -17,6 +19,14 @@ export interface Lock {
   readonly consumer: Consumer | undefined;
 }
 
+/** For the handouts of queues that this broker keeps. */
+export function locksFor(retirements: Effects["retirements"]): Lock[] {
+  return [...retirements].flatMap(([handout, outcome]) => {
+    const { entry, outlet } = handout as KeptHandout;
+    return takesMessage(handout) ? [{ entry, outcome, consumer: outlet }] : [];
+  });
+}
+
 /**
  * A transaction that belongs to no connection, and that no queue can refuse any more: it has room reserved for what it
  * sent, and a lock on what it took. One step runs at a time, and a step that the store fails leaves it as it was.
@@ -24,15 +34,23 @@ export interface Lock {
 export class PreparedTransaction {
   readonly #context: NodeContext;
   readonly identity: Identity;
+  readonly recordName: RecordName;
   readonly posts: readonly Post[];
   readonly locks: readonly Lock[];
   /** What it keeps in memory. */
   readonly bytes: number;
 
   /** The cache must hold the messages of its posts. */
-  constructor(context: NodeContext, identity: Identity, posts: readonly Post[], locks: readonly Lock[]) {
+  constructor(
+    context: NodeContext,
+    identity: Identity,
+    posts: readonly Post[],
+    locks: readonly Lock[],
+    recordName = recordNameOf(identity),
+  ) {
     this.#context = context;
     this.identity = identity;
+    this.recordName = recordName;
     this.posts = posts;
     this.locks = locks;
     this.bytes = 0;
@@ -43,12 +61,16 @@ export class PreparedTransaction {
     }
   }
 
+  get deletion(): Change {
+    return { kind: "delete", record: this.recordName };
+  }
+
   /** Reserves all the room, whether it is there or not, and returns the first refusal. */
   reserve(): AmqpError | undefined {
     let refusal: AmqpError | undefined;
     for (const { message, queues } of this.posts) {
-      for (const { admission } of queues) {
-        const objection = admission.reserve(message);
+      for (const { kept } of queues) {
+        const objection = kept!.admission.reserve(message);
         refusal ??= objection;
       }
     }
@@ -61,12 +83,13 @@ export class PreparedTransaction {
     return work.submitted();
   }
 
+  /** Follow it, or `erase`, with `unlock`. */
   async commit(): Promise<void> {
     const work = new Work(this.#context);
     this.#unreserve();
     for (const { message, queues } of this.posts) work.add(message, queues, true);
     for (const { entry, outcome } of this.locks) addRetirement(work, entry, outcome);
-    work.change(deletionOf(this.identity));
+    work.change(this.deletion);
     try {
       await work.submitted();
     } catch (error) {
@@ -74,15 +97,19 @@ export class PreparedTransaction {
       throw error;
     }
     this.#letGo();
-    for (const { entry, outcome, consumer } of this.locks) entry.owner.applyOutcome(consumer, entry, outcome, true);
   }
 
-  async rollback(): Promise<void> {
+  async erase(): Promise<void> {
     const work = new Work(this.#context);
-    work.change(deletionOf(this.identity));
+    work.change(this.deletion);
     await work.submitted();
     this.dropPosts();
-    for (const { entry, consumer } of this.locks) entry.owner.applyOutcome(consumer, entry, FAILED, true);
+  }
+
+  unlock(committed: boolean): void {
+    for (const { entry, outcome, consumer } of this.locks) {
+      entry.owner.applyOutcome(consumer, entry, committed ? outcome : FAILED, true);
+    }
   }
 
   dropPosts(): void {
@@ -91,7 +118,7 @@ export class PreparedTransaction {
   }
 
   #unreserve(): void {
-    for (const { message, queues } of this.posts) for (const { admission } of queues) admission.unreserve(message);
+    for (const { message, queues } of this.posts) for (const { kept } of queues) kept!.admission.unreserve(message);
   }
 
   #letGo(): void {

@@ -6,19 +6,22 @@ import type { VirtualHost } from "../host/virtual-host.js";
 import { PAGE_BYTES, PAGE_ENTRIES } from "../queue/page.js";
 import type { Queue } from "../queue/queue.js";
 import type { LoadedEntry, Store, StoredRecord } from "../store.js";
-import { PREPARED_RECORD, type RecordedLock, type RecordedTransaction, transactionIn } from "./prepared-record.js";
+import { type RecordedLock, type RecordedTransaction, transactionIn } from "./prepared-record.js";
 import { type Lock, PreparedTransaction } from "./prepared.js";
 import type { Post } from "./transaction.js";
 
-export interface InDoubt {
+export interface LoadedTransactions {
   readonly transactions: readonly RecordedTransaction[];
   /** A lock has none if its message was not durable, or its queue has been deleted. */
   readonly entries: ReadonlyMap<RecordedLock, LoadedEntry>;
 }
 
 /** Does all the reading, so that the locks can be put on in the same turn that makes the queues. */
-export async function loadPrepared(store: Store, records: readonly StoredRecord[]): Promise<InDoubt> {
-  const transactions = records.filter(({ kind }) => kind === PREPARED_RECORD).map(transactionIn);
+export async function loadPrepared(
+  store: Pick<Store, "read">,
+  records: readonly StoredRecord[],
+): Promise<LoadedTransactions> {
+  const transactions = records.map(transactionIn);
   const entries = new Map<RecordedLock, LoadedEntry>();
   const allLocks = transactions.flatMap(({ locks }) => locks);
   for (const locks of groupBy(allLocks, ({ queue, lane }) => `${queue}/${lane}`).values()) {
@@ -39,29 +42,41 @@ export async function loadPrepared(store: Store, records: readonly StoredRecord[
   return { transactions, entries };
 }
 
+/** Has the cache hold what the transaction sent, and locks what it took. */
+export function revive(
+  context: NodeContext,
+  recorded: RecordedTransaction,
+  entries: LoadedTransactions["entries"],
+  queueWith: (number: number) => Queue | undefined,
+): { posts: Post[]; locks: Lock[] } {
+  const posts = recorded.posts.map(([numbers, format, envelope, bytes]): Post => {
+    const message = context.revive(format, bytes, Envelope.decode(envelope));
+    context.cache.hold(message);
+    return { message, queues: numbers.flatMap((number) => queueWith(number) ?? []) };
+  });
+  const locks = recorded.locks.flatMap((lock): Lock[] => {
+    const entry = queueWith(lock.queue)?.recoverTaken(lock.position, entries.get(lock));
+    return entry === undefined ? [] : [{ entry, outcome: lock.outcome, consumer: undefined }];
+  });
+  return { posts, locks };
+}
+
 /** Returns the highest number of a queue that they name. Even if that queue is gone, no other may have its number. */
 export function recoverPrepared(
   context: NodeContext,
   hosts: ReadonlyMap<string, VirtualHost>,
-  { transactions, entries }: InDoubt,
+  { transactions, entries }: LoadedTransactions,
 ): number {
   const byNumber = new Map<number, Queue>();
-  for (const host of hosts.values()) for (const queue of host.queues.values()) byNumber.set(queue.number, queue);
+  for (const host of hosts.values()) for (const queue of host.queues.values()) byNumber.set(queue.number, queue.kept!);
   let highest = 0;
   const queueWith = (number: number): Queue | undefined => {
     highest = Math.max(highest, number);
     return byNumber.get(number);
   };
-  for (const { identity, ...recorded } of transactions) {
-    const posts = recorded.posts.map(([numbers, format, envelope, bytes]): Post => {
-      const message = context.revive(format, bytes, Envelope.decode(envelope));
-      context.cache.hold(message);
-      return { message, queues: numbers.flatMap((number) => queueWith(number) ?? []) };
-    });
-    const locks = recorded.locks.flatMap((lock): Lock[] => {
-      const entry = queueWith(lock.queue)?.recoverTaken(lock.position, entries.get(lock));
-      return entry === undefined ? [] : [{ entry, outcome: lock.outcome, consumer: undefined }];
-    });
+  for (const recorded of transactions) {
+    const { identity } = recorded;
+    const { posts, locks } = revive(context, recorded, entries, queueWith);
     hosts.get(identity.host)!.globalTransactions.recover(new PreparedTransaction(context, identity, posts, locks));
   }
   if (transactions.length > 0) {

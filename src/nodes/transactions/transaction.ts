@@ -4,24 +4,26 @@ import type { Outcome } from "../../message/delivery-state.js";
 import type { NodeContext } from "../context.js";
 import type { HeldMessage } from "../held/held-message.js";
 import { refused } from "../host/refusals.js";
-import { addDeadLetter } from "../queue/dead-letters.js";
 import type { Entry } from "../queue/entry.js";
 import type { Handout } from "../queue/handout.js";
+import type { KeptHandout } from "../queue/kept-handout.js";
 import { weightOf } from "../queue/page-cache.js";
-import type { Queue } from "../queue/queue.js";
+import type { QueueNode } from "../queue/queue-node.js";
 import type { Alarm } from "../timers.js";
 import { Work } from "../work.js";
 import { rolledBack, timedOut } from "./errors.js";
 
 export interface Post {
   readonly message: HeldMessage;
-  readonly queues: readonly Queue[];
+  readonly queues: readonly QueueNode[];
 }
 
 /** What a transaction has gathered. The cache holds its messages, and its handouts wait to hear how it ends. */
 export interface Effects {
   readonly posts: readonly Post[];
   readonly retirements: ReadonlyMap<Handout, Outcome>;
+  /** The queues without which it cannot commit. */
+  readonly promised: ReadonlySet<QueueNode>;
 }
 
 /**
@@ -33,7 +35,7 @@ export class Transaction {
   readonly #timeout: Alarm;
   #posts: Post[] = [];
   #retirements = new Map<Handout, Outcome>();
-  readonly #promised = new Set<Queue>();
+  readonly #promised = new Set<QueueNode>();
   #bytes = 0;
   /** The deliveries in it whose last frame has not come. */
   readonly arriving = new Set<Delivery>();
@@ -54,7 +56,7 @@ export class Transaction {
   }
 
   /** Look at `failure` afterwards. */
-  post(message: HeldMessage, queues: readonly Queue[]): void {
+  post(message: HeldMessage, queues: readonly QueueNode[]): void {
     const { cache, limits } = this.#context;
     if ((this.#bytes += weightOf(message)) > limits.maxTransactionBytes) {
       this.fail(refused("resource-limit-exceeded", `a transaction may hold ${limits.maxTransactionBytes} bytes`));
@@ -66,7 +68,7 @@ export class Transaction {
   }
 
   /** A sender has been told that this queue will accept its message, so without the queue there is no commit. */
-  dependOn(queue: Queue): void {
+  dependOn(queue: QueueNode): void {
     this.#promised.add(queue);
   }
 
@@ -97,32 +99,7 @@ export class Transaction {
 
   /** Resolves when all of it is in effect and synced. Otherwise none of it is, and this rejects. */
   async commit(): Promise<void> {
-    const { posts, retirements } = this.handOver();
-    const work = new Work(this.#context);
-    let refusal: AmqpError | undefined;
-    for (const { message, queues } of posts) {
-      refusal ??= work.add(message, queues);
-      this.#context.cache.letGo(message);
-    }
-    if (refusal !== undefined) {
-      work.abandon();
-      giveBack(retirements);
-      throw rolledBack(refusal);
-    }
-    for (const [{ entry, consumer }, outcome] of retirements) {
-      if (consumer.options.browse !== true) addRetirement(work, entry, outcome);
-    }
-    await new Promise<void>((resolve, reject) => {
-      const onPosted = (failure: AmqpError | undefined): void => {
-        if (failure !== undefined) {
-          giveBack(retirements);
-          return reject(rolledBack(failure));
-        }
-        for (const [handout, outcome] of retirements) handout.onCommitted(outcome);
-        resolve();
-      };
-      work.submit({ onPosted });
-    });
+    await this.#context.registry.commit(this.handOver());
   }
 
   rollback(): void {
@@ -133,20 +110,53 @@ export class Transaction {
 
   /** Stops its time, and leaves its effects to the caller. Throws if it can only roll back. */
   handOver(): Effects {
-    for (const { deleted, name } of this.#promised) {
-      if (deleted) this.fail(refused("resource-deleted", `queue ${JSON.stringify(name)} has been deleted`));
-    }
+    const broken = [...this.#promised].find(({ deleted }) => deleted);
+    if (broken !== undefined) this.fail(broken.deletion());
     if (this.failure !== undefined) throw this.failure;
     return this.#empty();
   }
 
   #empty(): Effects {
-    const effects = { posts: this.#posts, retirements: this.#retirements };
+    const effects = { posts: this.#posts, retirements: this.#retirements, promised: this.#promised };
     this.#timeout.cancel();
     this.#posts = [];
     this.#retirements = new Map();
     return effects;
   }
+}
+
+/** Commits effects on queues that this broker keeps, all of them. */
+export function commitHere(context: NodeContext, { posts, retirements }: Effects): Promise<void> {
+  const work = new Work(context);
+  let refusal: AmqpError | undefined;
+  for (const { message, queues } of posts) {
+    refusal ??= work.add(message, queues);
+    context.cache.letGo(message);
+  }
+  if (refusal !== undefined) {
+    work.abandon();
+    giveBack(retirements);
+    return Promise.reject(rolledBack(refusal));
+  }
+  for (const [handout, outcome] of retirements) {
+    if (takesMessage(handout)) addRetirement(work, (handout as KeptHandout).entry, outcome);
+  }
+  return new Promise((resolve, reject) => {
+    const onPosted = (failure: AmqpError | undefined): void => {
+      if (failure !== undefined) {
+        giveBack(retirements);
+        return reject(rolledBack(failure));
+      }
+      for (const [handout, outcome] of retirements) handout.onCommitted(outcome);
+      resolve();
+    };
+    work.submit({ onPosted });
+  });
+}
+
+/** Whether the handout's outcome changes anything in its queue. */
+export function takesMessage({ outlet, recalled }: Handout): boolean {
+  return outlet.options.browse !== true && (recalled || !outlet.queue.deleted);
 }
 
 export function giveBack(retirements: Effects["retirements"]): void {
@@ -156,6 +166,6 @@ export function giveBack(retirements: Effects["retirements"]): void {
 /** The outcomes that give a message back need nothing of the store, and are applied after the commit. */
 export function addRetirement(work: Work, entry: Entry, outcome: Outcome): void {
   if (entry.owner.deleted) return;
-  if (outcome.kind === "rejected") addDeadLetter(work, entry.owner, entry.message!, "rejected");
+  if (outcome.kind === "rejected") entry.owner.deadLetters.addRejected(work, entry.message!);
   if (outcome.kind === "rejected" || outcome.kind === "accepted") work.remove(entry);
 }

@@ -1,6 +1,6 @@
-import { AmqpError } from "../../../errors/amqp-error.js";
 import type { Caller } from "../../../nodes/host/caller.js";
-import { Consumer } from "../../../nodes/queue/consumer.js";
+import type { Consumer } from "../../../nodes/queue/consumer.js";
+import { Outlet } from "../../../nodes/queue/outlet.js";
 import { withoutBrackets } from "../../../transport/url.js";
 import type { Visit } from "../../access/connections.js";
 import type { Call, Routes } from "../call.js";
@@ -18,7 +18,7 @@ function peerOf({ client }: Visit): { peer_host: string; peer_port: number } {
 }
 
 /** No limit is null. */
-function creditOf({ link }: Consumer): number | null {
+function creditOf({ link }: Outlet): number | null {
   return Number.isFinite(link.allowance) ? link.allowance : null;
 }
 
@@ -39,7 +39,7 @@ const FIELDS: Fields<Visit> = {
 /** The role is the client's. */
 function linksOf({ caller }: Visit): object[] {
   return [...caller.links].map((link) => {
-    if (!(link instanceof Consumer)) return { role: "sender", ...link.status };
+    if (!(link instanceof Outlet)) return { role: "sender", ...link.status };
     const { options, queue, unsettled } = link;
     return { role: "receiver", name: options.name, queue: queue.name, credit: creditOf(link), unsettled };
   });
@@ -72,12 +72,6 @@ export function consumerFields(call: Call): Fields<Consumer> {
   };
 }
 
-export function putOut({ client }: Visit, description: string): void {
-  client.close(
-    new AmqpError("connection-closed", `Closed: ${description}`, { condition: "amqp:connection:forced", description }),
-  );
-}
-
 /** Another user's is as good as missing. */
 function named(call: Call): Visit {
   const name = call.param("name");
@@ -88,7 +82,9 @@ function named(call: Call): Visit {
 function listConsumers(call: Call): unknown {
   const consumers = call.hosts.flatMap((host) => {
     const sees = call.sight(host);
-    return [...host.queues.values()].flatMap(({ name, members }) => (sees(name) ? [...members.consumers] : []));
+    return [...host.queues.values()].flatMap(({ name, kept }) =>
+      kept && sees(name) ? [...kept.members.consumers] : [],
+    );
   });
   return listing(call, consumers, consumerFields(call));
 }
@@ -109,7 +105,10 @@ export const CONNECTIONS: Routes = {
     if (visit.client.user !== call.user && !call.is("administrator")) {
       throw new Problem(403, "only an administrator may close another user's connection");
     }
-    putOut(visit, call.context.req.header("x-reason")?.slice(0, 100) ?? "closed through the management API");
+    call.broker.connections.putOut(
+      (each) => each === visit,
+      call.context.req.header("x-reason")?.slice(0, 100) ?? "closed through the management API",
+    );
   },
   "GET /api/consumers": listConsumers,
   "GET /api/consumers/:vhost": listConsumers,

@@ -1,5 +1,5 @@
 import { RESERVED_PREFIX } from "../../../nodes/host/virtual-host.js";
-import type { Queue } from "../../../nodes/queue/queue.js";
+import type { QueueNode } from "../../../nodes/queue/queue-node.js";
 import type { Distributor } from "../../../nodes/routing/distributor.js";
 import { type Call, type Routes, forAdministrators } from "../call.js";
 import { DEFINITIONS, Import } from "../import.js";
@@ -11,11 +11,11 @@ import { POLICY_FIELDS } from "./policies.js";
 import { DEFINING_FIELDS as OF_QUEUES } from "./queues.js";
 
 /** Not built in, not a subscription, and not one connection's. */
-function isDeclared({ name, creator }: Queue | Distributor): boolean {
+function isDeclared({ name, creator }: QueueNode | Distributor): boolean {
   return name !== "" && !name.startsWith(RESERVED_PREFIX) && creator === undefined;
 }
 
-function isLasting(node: Queue | Distributor): boolean {
+function isLasting(node: QueueNode | Distributor): boolean {
   return isDeclared(node) || ("routes" in node && node.creator === undefined);
 }
 

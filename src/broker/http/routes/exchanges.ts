@@ -59,11 +59,11 @@ export const EXCHANGES: Routes = {
   "GET /api/exchanges": list,
   "GET /api/exchanges/:vhost": list,
   "GET /api/exchanges/:vhost/:name": (call) => describe([call.host, exchangeIn(call)], EXCHANGE_FIELDS),
-  "PUT /api/exchanges/:vhost/:name": (call) => {
+  "PUT /api/exchanges/:vhost/:name": async (call) => {
     const { host, caller } = call;
     const name = exchangeName(call);
     const isNew = !host.distributors.has(name);
-    host.declareDistributor(caller, exchangeDefinition(name, call.body(EXCHANGE)));
+    await host.agreeOnDistributor(caller, exchangeDefinition(name, call.body(EXCHANGE)));
     return call.made(isNew);
   },
   "DELETE /api/exchanges/:vhost/:name": (call) => {

@@ -5,7 +5,7 @@ import type { HeldMessage } from "../../../nodes/held/held-message.js";
 import type { BindingDefinition } from "../../../nodes/host/definitions.js";
 import type { VirtualHost } from "../../../nodes/host/virtual-host.js";
 import { post } from "../../../nodes/posting.js";
-import type { Queue } from "../../../nodes/queue/queue.js";
+import type { QueueNode } from "../../../nodes/queue/queue-node.js";
 import { Distributor } from "../../../nodes/routing/distributor.js";
 import type { Call, Routes } from "../call.js";
 import { checked, shortText, table } from "../json.js";
@@ -39,7 +39,7 @@ const GET = v.object({
 const REDRIVE = v.object({ count: v.optional(positive), fingerprint: v.optional(v.string()) });
 const ROUTE = v.object({ routing_key: v.optional(shortText, ""), headers: table });
 
-function readable(call: Call): Queue {
+function readable(call: Call): QueueNode {
   const { host, caller } = call;
   caller.demand("read", "queue", call.param("name"));
   return host.queue(caller, call.param("name"));
@@ -71,8 +71,8 @@ async function publish(call: Call): Promise<object> {
   if (message.size > maxMessageBytes) throw new Problem(413, `a message may have ${maxMessageBytes} bytes at most`);
   const objection = caller.objectionToUserId(message.userId);
   if (objection !== undefined) throw objection;
-  const { reason } = broker.hosts.pressure;
-  if (reason !== undefined) throw new Problem(503, `the broker is low on ${reason}, and takes no messages`);
+  const { reason, complaint } = broker.hosts.pressure;
+  if (reason !== undefined) throw new Problem(503, `the broker is ${complaint}, and takes no messages`);
   const queues = host.route(message, message.envelope.routingKeys);
   await new Promise<void>((resolve, reject) =>
     post(message, queues, { onPosted: (error) => (error ? reject(error) : resolve()) }),

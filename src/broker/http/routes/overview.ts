@@ -42,8 +42,8 @@ export const OVERVIEW: Routes = {
     tags: (["administrator", "monitoring", "impersonator"] as const).filter((role) => call.is(role)),
   }),
   "GET /api/health/checks/alarms": ({ broker, context }) => {
-    const { reason } = broker.hosts.pressure;
-    return reason ? context.json({ status: "failed", reason: `low on ${reason}` }, 503) : { status: "ok" };
+    const { reason, complaint } = broker.hosts.pressure;
+    return reason ? context.json({ status: "failed", reason: complaint }, 503) : { status: "ok" };
   },
   "POST /api/session": ({ broker, user, context }) => {
     // A session that could beget another would never end.

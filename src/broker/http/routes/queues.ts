@@ -1,6 +1,6 @@
 import * as v from "valibot";
 import type { QueueDefinition } from "../../../nodes/host/definitions.js";
-import type { Queue } from "../../../nodes/queue/queue.js";
+import type { QueueNode } from "../../../nodes/queue/queue-node.js";
 import type { Call, Routes } from "../call.js";
 import { flag, table, toJson } from "../json.js";
 import { type Fields, columnsOf, describe, listing } from "../listing.js";
@@ -19,7 +19,7 @@ export function queueDefinition(
   return { name, durable, autoDelete, exclusive: false, arguments: given.arguments, honoursPriorities };
 }
 
-export const DEFINING_FIELDS: Fields<Queue> = {
+export const DEFINING_FIELDS: Fields<QueueNode> = {
   name: ({ name }) => name,
   vhost: ({ home }) => home.name,
   durable: ({ definition }) => definition.durable,
@@ -27,7 +27,7 @@ export const DEFINING_FIELDS: Fields<Queue> = {
   arguments: ({ definition }) => toJson(definition.arguments),
 };
 
-function fieldsFor({ broker: { rates, policies } }: Call): Fields<Queue> {
+function fieldsFor({ broker: { rates, policies } }: Call): Fields<QueueNode> {
   rates.watch();
   return {
     ...DEFINING_FIELDS,
@@ -49,7 +49,7 @@ function fieldsFor({ broker: { rates, policies } }: Call): Fields<Queue> {
 }
 
 /** The path's queue, to look at. */
-export function queueIn(call: Call): Queue {
+export function queueIn(call: Call): QueueNode {
   const name = call.param("name");
   call.demandSight("queue", name);
   return found(call.host.queues.get(name), "queue", name);
@@ -71,25 +71,25 @@ export const QUEUES: Routes = {
   "GET /api/queues": list,
   "GET /api/queues/:vhost": list,
   "GET /api/queues/:vhost/:name": (call) => {
-    const fields: Fields<Queue> = {
+    const fields: Fields<QueueNode> = {
       ...fieldsFor(call),
-      consumer_details: ({ members }) => {
+      consumer_details: ({ kept }) => {
         const ofConsumers = consumerFields(call);
-        return [...members.consumers].map((consumer) => describe(consumer, ofConsumers));
+        return [...(kept?.members.consumers ?? [])].map((consumer) => describe(consumer, ofConsumers));
       },
     };
     return describe(queueIn(call), fields, columnsOf(call, fields));
   },
-  "PUT /api/queues/:vhost/:name": (call) => {
+  "PUT /api/queues/:vhost/:name": async (call) => {
     const { host, caller } = call;
     const name = call.param("name");
     const isNew = !host.queues.has(name);
-    host.declareQueue(caller, queueDefinition(name, call.body(QUEUE), true));
+    await host.agreeOnQueue(caller, queueDefinition(name, call.body(QUEUE), true));
     return call.made(isNew);
   },
-  "DELETE /api/queues/:vhost/:name": (call) => {
+  "DELETE /api/queues/:vhost/:name": async (call) => {
     const conditions = { ifEmpty: call.query("if-empty") === "true", ifUnused: call.query("if-unused") === "true" };
-    call.host.deleteQueue(call.caller, queueIn(call).name, conditions);
+    await call.host.deleteQueue(call.caller, queueIn(call).name, conditions);
   },
   "DELETE /api/queues/:vhost/:name/contents": async (call) => {
     await call.host.purgeQueue(call.caller, call.param("name"));

@@ -14,7 +14,6 @@ import {
   permissionsOf,
   withPermission,
 } from "../user-json.js";
-import { putOut } from "./connections.js";
 
 const FIELDS: Fields<User> = { ...USER_FIELDS, configured: ({ configured }) => configured };
 
@@ -51,7 +50,7 @@ function deleteUser(call: Call): void {
   const { name } = userIn(call);
   demandAdministrator(users, [], name);
   users.delete(name);
-  for (const visit of connections.all()) if (visit.client.user === name) putOut(visit, "the user has been deleted");
+  connections.onUserChanged(name);
 }
 
 async function putPermission(call: Call): Promise<Response> {
@@ -68,11 +67,7 @@ async function deletePermission(call: Call): Promise<void> {
   const user = userIn(call);
   permissionIn(call);
   await broker.users.put(withPermission(user, host.name));
-  // A receiver's right is checked only when it attaches.
-  for (const visit of broker.connections.all()) {
-    if (visit.client.user === user.name && visit.host === host)
-      putOut(visit, "the virtual host has been closed to the user");
-  }
+  broker.connections.onUserChanged(user.name);
 }
 
 export const USERS: Routes = {

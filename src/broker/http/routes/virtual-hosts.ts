@@ -7,7 +7,6 @@ import { type Fields, describe, listing } from "../listing.js";
 import { Problem } from "../problem.js";
 import { Totals } from "../totals.js";
 import { virtualHostOf, withPermission } from "../user-json.js";
-import { putOut } from "./connections.js";
 
 const FIELDS: Fields<VirtualHost> = {
   name: ({ name }) => name,
@@ -33,7 +32,7 @@ async function put(call: Call): Promise<Response> {
 async function remove({ host, broker: { hosts, users, policies, connections } }: Call): Promise<void> {
   const { name } = host;
   if (name === DEFAULT_VIRTUAL_HOST) throw new Problem(400, `the virtual host "${name}" cannot be deleted`);
-  for (const visit of connections.all()) if (visit.host === host) putOut(visit, "the virtual host has been deleted");
+  connections.putOut((visit) => visit.host === host, "the virtual host has been deleted");
   hosts.delete(name);
   for (const policy of policies.of(name)) policies.delete(hosts, policy);
   for (const { name: user } of users.all()) {

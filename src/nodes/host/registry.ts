@@ -1,0 +1,87 @@
+import type { NodeContext } from "../context.js";
+import type { Home, QueueNode } from "../queue/queue-node.js";
+import { Queue } from "../queue/queue.js";
+import { type Binding, Distributor } from "../routing/distributor.js";
+import type { StoredRecord } from "../store.js";
+import { GlobalTransactions } from "../transactions/global-transactions.js";
+import { type Effects, commitHere } from "../transactions/transaction.js";
+import { type Definitions, type Kind, type QueueDefinition, keyOf, recordOf } from "./definitions.js";
+
+export type Part = QueueNode | Distributor | Binding;
+
+export interface Described {
+  readonly kind: Kind;
+  readonly definition: Definitions[Kind];
+  readonly persistent: boolean;
+}
+
+export function describePart(part: Part): Described {
+  if ("source" in part) {
+    const { definition, source, target } = part;
+    return { kind: "binding", definition, persistent: source.persistent && target.persistent };
+  }
+  const { persistent } = part;
+  if (part instanceof Distributor) return { kind: "distributor", definition: part.definition, persistent };
+  return { kind: "queue", definition: { ...part.definition, number: part.number }, persistent };
+}
+
+/** All that differs between a broker by itself and a member of a cluster: who knows of a node, and who keeps a queue. */
+export interface Registry {
+  /** Without a number, it is a new one. */
+  queueFor(home: Home, definition: QueueDefinition, number: number | undefined): QueueNode;
+  globalTransactionsFor(host: string): GlobalTransactions;
+  /** Throws if the part cannot be recorded. */
+  add(host: string, part: Part): void;
+  remove(host: string, part: Part): void;
+  /** For what is not a part: a virtual host, a user, a policy. */
+  putRecord(record: StoredRecord): void;
+  deleteRecord(kind: string, key: string): void;
+  /** Resolves once the changes so far hold on every other broker. Undefined if they do already. */
+  agreed(): Promise<void> | undefined;
+  /** Resolves when all of a transaction is in effect and synced. Otherwise none of it is, and this rejects. */
+  commit(effects: Effects): Promise<void>;
+}
+
+/** That of a broker by itself, which keeps every queue, and has its journal record what is durable. */
+export class SoleRegistry implements Registry {
+  readonly #context: NodeContext;
+  nextQueue = 1;
+
+  constructor(context: NodeContext) {
+    this.#context = context;
+  }
+
+  queueFor(home: Home, definition: QueueDefinition, number = this.nextQueue++): Queue {
+    return new Queue(this.#context, home, definition, number);
+  }
+
+  globalTransactionsFor(host: string): GlobalTransactions {
+    return new GlobalTransactions(this.#context, host);
+  }
+
+  add(host: string, part: Part): void {
+    const { kind, definition, persistent } = describePart(part);
+    if (persistent) this.putRecord(recordOf(kind, host, definition));
+  }
+
+  remove(host: string, part: Part): void {
+    const { kind, definition, persistent } = describePart(part);
+    if (persistent) this.deleteRecord(kind, keyOf(host, definition));
+  }
+
+  putRecord(record: StoredRecord): void {
+    this.#context.journal.insist({ kind: "put", record });
+  }
+
+  deleteRecord(kind: string, key: string): void {
+    this.#context.journal.insist({ kind: "delete", record: { kind, key } });
+  }
+
+  agreed(): undefined {
+    return undefined;
+  }
+
+  commit(effects: Effects): Promise<void> {
+    return commitHere(this.#context, effects);
+  }
+}

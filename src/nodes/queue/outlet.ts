@@ -1,0 +1,91 @@
+import type { AmqpError } from "../../errors/amqp-error.js";
+import type { Delivery } from "../../link/delivery.js";
+import type { Closure, Link, SendingEnd } from "../../link/link.js";
+import type { Outcome } from "../../message/delivery-state.js";
+import type { FilterSet } from "../filters/filter-set.js";
+import type { Caller } from "../host/caller.js";
+import type { Handout } from "./handout.js";
+import type { QueueNode } from "./queue-node.js";
+
+export interface ConsumerOptions {
+  /** It changes when the link resumes on another connection. */
+  caller: Caller;
+  /** A link's name or a consumer tag, for whoever looks at the queue. */
+  readonly name?: string | undefined;
+  /** Its messages leave the queue as they are sent. */
+  readonly settled?: boolean | undefined;
+  /** No other consumer may be there while it is. */
+  readonly exclusive?: boolean | undefined;
+  /** It is served before those with a lower one, while it has room. 0 by default. */
+  readonly priority?: number | undefined;
+  /** It gets copies, and the messages stay. */
+  readonly browse?: boolean | undefined;
+  /** Only what is `applied` can reach a queue that another broker keeps. */
+  readonly filter?: (Pick<FilterSet, "matches" | "signature"> & Partial<FilterSet>) | undefined;
+  /** It comes for what is there now, and does not count as a consumer. */
+  readonly fleeting?: boolean | undefined;
+  /** It reads each handout's `message`, so no payload is made for it. */
+  readonly native?: boolean | undefined;
+  /** The name of the member of the cluster whose client it stands for, if that is another. */
+  readonly via?: string | undefined;
+  /** For a message that it was sent and gave no outcome. A failed delivery by default. */
+  readonly defaultOutcome?: Outcome | undefined;
+  readonly onLeft?: ((closure: Closure) => void) | undefined;
+}
+
+/** Where messages leave a queue for one receiver. When the queue moves, another outlet takes over the link. */
+export abstract class Outlet implements SendingEnd {
+  abstract readonly queue: QueueNode;
+  readonly options: ConsumerOptions;
+  link!: Link;
+  /** How many of its handouts have no outcome yet. */
+  unsettled = 0;
+  /** It is no longer served. */
+  left = false;
+  #closed = false;
+
+  constructor(options: ConsumerOptions) {
+    this.options = options;
+  }
+
+  onJoin(link: Link): void {
+    this.link = link;
+    this.options.caller.links.add(this);
+  }
+
+  onResumed(caller: Caller): void {
+    const current = this.link.sender as Outlet;
+    if (this.options.caller.links.delete(current)) caller.links.add(current);
+    this.options.caller = caller;
+  }
+
+  abstract onFlow(): void;
+
+  onReceiverClosed(closure: Closure, undecided: readonly Delivery[]): void {
+    for (const handout of undecided) (handout as Handout).onReceiverLeft();
+    this.#close(closure);
+  }
+
+  /** Ends the link from the queue's side. */
+  close(error: AmqpError): void {
+    (this.link.sender as Outlet).#close({ error, destroy: true });
+  }
+
+  /** Leaves the queue, and keeps the link open. */
+  withdraw(): void {
+    if (this.left) return;
+    this.left = true;
+    this.options.caller.links.delete(this);
+    this.onLeft();
+  }
+
+  protected abstract onLeft(): void;
+
+  #close(closure: Closure): void {
+    if (this.#closed) return;
+    this.#closed = true;
+    this.link.closeSender(closure);
+    this.withdraw();
+    this.options.onLeft?.(closure);
+  }
+}
