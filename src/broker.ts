@@ -5,6 +5,7 @@ export type {
   BrokerLimits,
   BrokerOptions,
   BrokerTlsOptions,
+  ClusterOptions,
   ExchangeDefinition,
   ForwardDefinition,
   HttpOptions,

@@ -12,6 +12,7 @@ import type { Authenticator } from "../sasl/server.js";
 import type { Transport } from "../transport/transport.js";
 import type { Client, Connections, Visit } from "./access/connections.js";
 import { SOLE_CONNECTION, SoleConnections } from "./access/sole-connections.js";
+import type { Cluster } from "./cluster/cluster.js";
 import { type BrokerOptions, DEFAULT_VIRTUAL_HOST } from "./configuration/options.js";
 import { LINK_PAIR_CAPABILITY, MANAGEMENT_ADDRESS, ManagementLinks } from "./management/links.js";
 import { perform } from "./management/operations.js";
@@ -23,6 +24,7 @@ interface Parts {
   readonly runtime: Runtime;
   readonly hosts: Hosts;
   readonly connections: Connections;
+  readonly cluster: Cluster | undefined;
 }
 
 /** Lets AMQP 1.0 clients into their virtual hosts. */
@@ -37,7 +39,9 @@ export class Amqp10Server implements ProtocolServer {
       // Connections counts those of both protocols.
       maxConnections: Infinity,
       assumeResume,
-      properties: { product: BROKER_PRODUCT, ...properties },
+      get properties() {
+        return { product: BROKER_PRODUCT, ...parts.cluster?.addresses.failoverProperties, ...properties };
+      },
       offeredCapabilities: [...HOST_CAPABILITIES, SOLE_CONNECTION, LINK_PAIR_CAPABILITY],
     };
     this.#parts = parts;

@@ -7,16 +7,16 @@ import * as check from "../client/options.js";
 import { randomId } from "../client/random-id.js";
 import { Runtime } from "../client/runtime.js";
 import { loadTracing } from "../client/tracing/option.js";
-import { type WaitOptions, throwIfAborted, waitFor } from "../client/waiting.js";
+import { type WaitOptions, onAbort, throwIfAborted, waitFor } from "../client/waiting.js";
 import { AmqpError } from "../errors/amqp-error.js";
 import type { Hosts } from "../nodes/host/hosts.js";
 import { leaving } from "../peer/clients.js";
 import { localUrl } from "../transport/url.js";
 import { Connections } from "./access/connections.js";
-import type { Users } from "./access/users.js";
 import { createAmqp091Server } from "./amqp091-server.js";
 import { Amqp10Server } from "./amqp10-server.js";
-import { configureTopology, configureUsers } from "./configuration/apply.js";
+import type { BrokerParts, Cluster } from "./cluster/cluster.js";
+import { configureTopology, configureUsers, loadUsers } from "./configuration/apply.js";
 import type { BrokerOptions } from "./configuration/options.js";
 import { checkBrokerOptions } from "./configuration/schema.js";
 import { configureForwards } from "./forwarding/configure.js";
@@ -44,8 +44,13 @@ export interface Broker extends Links, Topology, Closable {
 
 const MAX_CONNECTIONS = 10_000;
 
+interface Parts extends BrokerParts {
+  readonly runtime: Runtime;
+  readonly cluster: Cluster | undefined;
+}
+
 /**
- * Starts a broker in this process. It keeps its messages in memory, unless `store` names a folder.
+ * Starts a broker in this process. It keeps its messages in memory, unless `store` names a folder or a database.
  *
  * @example
  * await using broker = await createBroker({ port: 0 });
@@ -57,23 +62,32 @@ export async function createBroker(options: BrokerOptions = {}): Promise<Broker>
   throwIfAborted(options.signal);
   const runtime = new Runtime("server", options.logger);
   const policies = new Policies();
-  const hosts = await openHosts(runtime, options, policies);
+  const { hosts, cluster } = await openHosts(runtime, options, policies);
+  const stopListening = onAbort(options.signal, () => cluster?.abandon());
   let broker: BrokerHandle | undefined;
   try {
-    const users = await configureUsers(hosts, options);
+    const users = await loadUsers(hosts, options);
+    const connections = new Connections(hosts, users, options.limits?.maxConnections ?? MAX_CONNECTIONS);
+    const parts = { runtime, hosts, users, policies, connections, cluster };
+    await cluster?.start(parts);
+    await configureUsers(users, options);
     await configureTopology(hosts, options);
     const forwards = await configureForwards(hosts, options);
     await hosts.stored();
     throwIfAborted(options.signal);
-    broker = new BrokerHandle(runtime, hosts, users, policies, forwards, options);
+    broker = new BrokerHandle(parts, forwards, options);
     const whereabouts = { containerId: broker.containerId, dialect: "linkwire" } as const;
     if (options.tracing) runtime.tracing = await loadTracing(options.tracing, () => whereabouts);
     await broker.listen();
     for (const forward of forwards) forward.start();
     return broker;
   } catch (error) {
+    if (broker === undefined) await cluster?.leave(AbortSignal.timeout(cluster.leaseMs));
     await (broker ?? hosts).close();
+    if (cluster !== undefined) throwIfAborted(options.signal);
     throw error;
+  } finally {
+    stopListening();
   }
 }
 
@@ -81,6 +95,7 @@ class BrokerHandle extends LinkHost implements Broker {
   readonly containerId: string;
   readonly #runtime: Runtime;
   readonly #hosts: Hosts;
+  readonly #cluster: Cluster | undefined;
   readonly #local: LocalCounterpart;
   readonly #servers: readonly ProtocolServer[];
   readonly #listeners: Listeners;
@@ -88,25 +103,19 @@ class BrokerHandle extends LinkHost implements Broker {
   readonly #http: HttpPort;
   #ended = false;
 
-  constructor(
-    runtime: Runtime,
-    hosts: Hosts,
-    users: Users,
-    policies: Policies,
-    forwards: readonly Forward[],
-    options: BrokerOptions,
-  ) {
-    const { maxMessageBytes = MAX_MESSAGE_BYTES, maxConnections = MAX_CONNECTIONS } = options.limits ?? {};
+  constructor(parts: Parts, forwards: readonly Forward[], options: BrokerOptions) {
+    const { runtime, hosts, users, policies, connections, cluster } = parts;
+    const { maxMessageBytes = MAX_MESSAGE_BYTES } = options.limits ?? {};
     super(runtime, maxMessageBytes);
     this.containerId = options.containerId ?? randomId();
     this.#runtime = runtime;
     this.#hosts = hosts;
+    this.#cluster = cluster;
     this.#forwards = forwards;
     this.#local = new LocalCounterpart(runtime, hosts);
 
-    const connections = new Connections(hosts, users, maxConnections);
     for (const { name, limits } of options.virtualHosts ?? []) if (limits) connections.quotas.set(name, limits);
-    const amqp10 = new Amqp10Server({ runtime, hosts, connections }, this.containerId, options);
+    const amqp10 = new Amqp10Server(parts, this.containerId, options);
     const amqp091 = createAmqp091Server(runtime, hosts, connections, options);
     this.#servers = [amqp10, amqp091];
     this.#listeners = new Listeners(options, users, { "1.0": amqp10, "0-9-1": amqp091 });
@@ -132,6 +141,8 @@ class BrokerHandle extends LinkHost implements Broker {
   async listen(): Promise<void> {
     await this.#http.open();
     await this.#listeners.open();
+    this.#cluster?.addresses.setOwn({ listeners: this.#listeners.endpoints, httpUrl: this.httpUrl });
+    await this.#hosts.context.registry.agreed();
     this.#http.announce();
   }
 
@@ -185,6 +196,8 @@ class BrokerHandle extends LinkHost implements Broker {
   protected override async shutDown(deadline: AbortSignal): Promise<void> {
     const portsClosed = Promise.all([this.#listeners.close(), this.#http.close(deadline)]);
     this.#hosts.beginClosing();
+    // A database that is away would otherwise keep it waiting for ever.
+    const stopListening = onAbort(deadline, () => this.#cluster?.abandon());
     await this.closeLinks(deadline);
     await portsClosed;
     await Promise.all(this.#forwards.map((forward) => forward.close(deadline)));
@@ -192,12 +205,14 @@ class BrokerHandle extends LinkHost implements Broker {
     // Every message that was read is then confirmed, so that its sender does not send it again.
     for (const server of this.#servers) server.stopReading();
     await this.#runtime.flushed();
-    await waitFor(this.#hosts.stored(), deadline);
+    await waitFor(Promise.all([this.#hosts.stored(), this.#cluster?.flush()]), deadline);
     await this.#runtime.flushed();
     const farewell = leaving("amqp:connection:forced");
     await Promise.all(this.#servers.map((server) => server.close(farewell)));
     this.#local.leave();
     await this.#runtime.flushed();
+    await this.#cluster?.leave(deadline);
+    stopListening();
     await this.#hosts.close().catch((error: AmqpError) => this.markClosed(error));
   }
 

@@ -1,39 +1,50 @@
 import { AMQP_091_FORMATS } from "../amqp091/server.js";
 import { randomId } from "../client/random-id.js";
 import type { Runtime } from "../client/runtime.js";
+import type { Log } from "../nodes/context.js";
 import { Hosts } from "../nodes/host/hosts.js";
 import type { Store } from "../nodes/store.js";
 import { createMemoryStore } from "../store/memory.js";
+import type { Cluster } from "./cluster/cluster.js";
 import { mistake } from "./configuration/mistake.js";
-import type { BrokerOptions } from "./configuration/options.js";
+import { type BrokerOptions, isDatabaseUrl } from "./configuration/options.js";
 import type { Policies } from "./policies.js";
 
-/** Opens the store, and the virtual hosts that it holds. */
+/** Opens the store, and the virtual hosts that it holds. Those of a cluster come when that has been started. */
 export async function openHosts(
-  { scheduler, logger }: Runtime,
+  runtime: Runtime,
   options: BrokerOptions,
   policies: Policies,
-): Promise<Hosts> {
-  const store = await openStore(options.store ?? "memory");
+): Promise<{ hosts: Hosts; cluster: Cluster | undefined }> {
+  const { scheduler, logger } = runtime;
+  const log: Log = (level, details, message) => logger?.[level](details, message);
+  const cluster = await openCluster(runtime, options, log);
+  const own = cluster?.hostsOptions ?? { store: await openStore(options.store ?? "memory") };
   try {
-    return await Hosts.open({
-      scheduler,
-      store,
-      formats: AMQP_091_FORMATS,
-      policies,
-      newId: randomId,
-      limits: options.limits,
-      log: (level, details, message) => logger?.[level](details, message),
-    });
+    const common = { scheduler, formats: AMQP_091_FORMATS, policies, newId: randomId, limits: options.limits, log };
+    return { hosts: await Hosts.open({ ...common, ...own }), cluster };
   } catch (error) {
-    await store.close();
+    await own.store.close();
     throw error;
   }
 }
 
+async function openCluster(runtime: Runtime, options: BrokerOptions, log: Log): Promise<Cluster | undefined> {
+  const { store, signal } = options;
+  if (!isDatabaseUrl(store)) {
+    if (options.cluster !== undefined) throw mistake(["cluster"], "needs a store that is a postgres:// URL");
+    return undefined;
+  }
+  const [{ openPostgresStore }, { Cluster }] = await Promise.all([
+    import("../store/postgres/open.js"),
+    import("./cluster/cluster.js"),
+  ]);
+  return new Cluster(runtime, await openPostgresStore(store, { log, signal }), options);
+}
+
 async function openStore(place: string): Promise<Store> {
   if (place === "memory") return createMemoryStore();
-  if (/^\w+:\/\//.test(place)) throw mistake(["store"], 'must be a folder or "memory", not a URL');
+  if (/^\w+:\/\//.test(place)) throw mistake(["store"], 'must be a folder, a postgres:// URL or "memory"');
   const { openLmdbStore } = await import("../store/lmdb/open.js");
   return openLmdbStore(place);
 }

@@ -56,13 +56,21 @@ export class Policies {
     review(hosts, policy);
   }
 
+  /** Takes on what another member of the cluster has made of a policy. */
+  async follow(hosts: Hosts, key: string, value: Uint8Array | undefined): Promise<void> {
+    const [virtualHost, name] = JSON.parse(key) as [string, string];
+    if (value === undefined) this.#rules.set(virtualHost, this.#others({ virtualHost, name }));
+    else this.#add(await compile(decode(value) as Policy));
+    review(hosts, { virtualHost });
+  }
+
   #add(rule: Rule): void {
     const rules = [...this.#others(rule.policy), rule];
     rules.sort((one, other) => other.policy.priority - one.policy.priority || (one.name < other.name ? -1 : 1));
     this.#rules.set(rule.policy.virtualHost, rules);
   }
 
-  #others({ virtualHost, name }: Policy): Rule[] {
+  #others({ virtualHost, name }: Pick<Policy, "virtualHost" | "name">): Rule[] {
     return (this.#rules.get(virtualHost) ?? []).filter((rule) => rule.name !== name);
   }
 }
@@ -77,6 +85,6 @@ function keyOf({ virtualHost, name }: Policy): string {
   return JSON.stringify([virtualHost, name]);
 }
 
-function review(hosts: Hosts, { virtualHost }: Policy): void {
+function review(hosts: Hosts, { virtualHost }: Pick<Policy, "virtualHost">): void {
   for (const queue of hosts.get(virtualHost)?.queues.values() ?? []) queue.reviewPolicy();
 }

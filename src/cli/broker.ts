@@ -18,7 +18,8 @@ const DEFAULT_STORE = "./linkwire-data";
 const EXAMPLES = `
 Examples:
   linkwire broker
-  linkwire broker --store memory --port 5673 --trace`;
+  linkwire broker --store memory --port 5673 --trace
+  linkwire broker --store postgres://linkwire@db/linkwire`;
 
 export function defineBroker(program: Command): void {
   const command = program
@@ -32,7 +33,7 @@ export function defineBroker(program: Command): void {
       (text) => (text === "off" ? text : parsePort(text)),
     )
     .option("--config <file>", "a YAML or JSON file of options, which these flags override")
-    .option("--store <folder>", `where to keep what is durable, or "memory" (default: ${DEFAULT_STORE})`)
+    .option("--store <place>", `a folder, a postgres:// URL for a cluster, or "memory" (default: ${DEFAULT_STORE})`)
     .option("--allow-anonymous", "let clients in without a login, also beyond loopback");
   command.addHelpText("after", EXAMPLES);
   setAction(command, (context) => run(command.opts<BrokerFlags>(), program.version(), context));

@@ -4,9 +4,12 @@ import { join } from "node:path";
 import { createBroker } from "linkwire/broker";
 import { watchdog } from "../support/scenario.js";
 
+/** The tests of a cluster put their own `create` here, to run those of one broker again. */
+export const brokers = { create: createBroker };
+
 /** A broker on a free port, which closes when its test ends. */
 export async function startBroker(t, options = {}) {
-  const broker = await createBroker({ ...(!("listeners" in options) && { port: 0 }), logger: watchdog(t), ...options });
+  const broker = await brokers.create({ ...(!("listeners" in options) && { port: 0 }), logger: watchdog(t), ...options });
   t.teardown(() => broker.close({ timeoutMs: 0 }));
   return broker;
 }

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import tap from "tap";
-import { createBroker } from "../../src/broker.js";
 import { described, encodeMessage, stream, ulong } from "../../src/codec.js";
+import { brokers } from "../broker/start.js";
 import {
   acceptMany,
   bodiesOf,
@@ -21,7 +21,7 @@ const TO_DEAD = { "x-dead-letter-exchange": "", "x-dead-letter-routing-key": "de
 /** A broker with the queues "q" and "dead", and a client that has a sender to the first. */
 async function setUp(t, args = {}, options = {}) {
   const logger = { debug() {}, info() {}, warn() {}, error: ({ err }) => t.threw(err) };
-  const broker = await createBroker({ port: 0, logger, ...options });
+  const broker = await brokers.create({ port: 0, logger, ...options });
   const client = await connectTo(t, broker.url);
   t.teardown(() => broker.close({ timeoutMs: 0 }));
   await broker.declareQueue("q", { arguments: args });
@@ -326,7 +326,7 @@ tap.test("what an address means", async (t) => {
 });
 
 tap.test("under memory pressure publishers wait and consumers carry on", async (t) => {
-  const { client, sender } = await setUp(t, {}, { limits: { maxHeldBytes: 1_000_000 } });
+  const { client, sender } = await setUp(t, {}, { store: "memory", limits: { maxHeldBytes: 1_000_000 } });
   const body = new Uint8Array(300_000);
   for (let sent = 0; sent < 4; sent++) await sender.send({ body });
   await lull();

@@ -8,14 +8,17 @@ import { type KeyPath, blaming } from "./mistake.js";
 import { type BrokerOptions, DEFAULT_VIRTUAL_HOST, type Permission } from "./options.js";
 import { withFilesRead } from "./secrets.js";
 
-/** The stored users, with the configured ones in place of those of the last start. */
-export async function configureUsers(hosts: Hosts, options: BrokerOptions): Promise<Users> {
-  await checkPatterns(["anonymousPermissions"], options.anonymousPermissions);
-  const users = await Users.load(hosts, options.anonymousPermissions);
+export async function loadUsers(hosts: Hosts, { anonymousPermissions }: BrokerOptions): Promise<Users> {
+  await checkPatterns(["anonymousPermissions"], anonymousPermissions);
+  return Users.load(hosts, anonymousPermissions);
+}
+
+/** Puts the configured users in place of those of the last start. */
+export async function configureUsers(users: Users, options: BrokerOptions): Promise<void> {
   // A start that has lost its configuration must not open the broker to everybody.
   if (options.users === undefined) {
     if (users.size > 0) options.logger?.info({ users: users.size }, "the store has users, so clients must log in");
-    return users;
+    return;
   }
 
   const configured = await Promise.all(
@@ -30,7 +33,6 @@ export async function configureUsers(hosts: Hosts, options: BrokerOptions): Prom
   for (const user of configured) await users.put(user);
   const names = new Set(configured.map(({ name }) => name));
   for (const user of users.all()) if (user.configured && !names.has(user.name)) users.delete(user.name);
-  return users;
 }
 
 async function checkPatterns(path: KeyPath, permissions: readonly Permission[] = []): Promise<void> {

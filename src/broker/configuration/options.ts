@@ -10,6 +10,10 @@ import type { ClientTlsOptions, ServerTlsOptions } from "../../transport/tls-opt
 
 export const DEFAULT_VIRTUAL_HOST = "/";
 
+export function isDatabaseUrl(store: string | undefined): store is `postgres${string}` {
+  return /^postgres(ql)?:\/\//i.test(store ?? "");
+}
+
 /** Each key that ends in `File` names a file to read in place of the contents. */
 interface TlsFiles {
   readonly certFile?: string | undefined;
@@ -48,6 +52,24 @@ export interface HttpOptions extends Pick<ListenerOptions, "allowedOrigins" | "a
     Pick<BrokerTlsOptions, "cert" | "certFile" | "key" | "keyFile" | "passphrase" | "passphraseFile"> | undefined;
   /** If the port cannot be had, the broker warns and starts without it. */
   readonly optional?: boolean | undefined;
+}
+
+/** How a broker whose `store` is a PostgreSQL URL takes part in its cluster. */
+export interface ClusterOptions {
+  /** What the console and the logs call it. Its advertised address by default. */
+  readonly name?: string | undefined;
+  /** Where it listens for the other members. By default, the host of its first listener. */
+  readonly host?: string | undefined;
+  /** By default the system picks one. */
+  readonly port?: number | undefined;
+  /** The host, or `host:port`, at which the others reach it. By default, where it listens, or the machine's name. */
+  readonly advertise?: string | undefined;
+  /** Encrypts what members say to one another. All of them need it, and `ca` must vouch for their certificates. */
+  readonly tls?: BrokerTlsOptions | undefined;
+  /** With `false` it only serves clients, and keeps no queue but their exclusive and dynamic ones. */
+  readonly ownsQueues?: boolean | undefined;
+  /** How long a member may be silent before its queues are taken from it. 5 s by default. Give all the same. */
+  readonly leaseMs?: number | undefined;
 }
 
 /** What one user, or one virtual host, may have in all. There is no limit by default. */
@@ -156,8 +178,9 @@ export interface BrokerOptions extends ListenerOptions, WaitOptions {
   readonly listeners?: readonly ListenerOptions[] | undefined;
   /** Without it, or with `false`, no HTTP is served. */
   readonly http?: HttpOptions | false | undefined;
-  /** The folder in which to keep what is durable, or `"memory"`, the default. */
+  /** The folder in which to keep what is durable; a `postgres://` URL, for a cluster; or `"memory"`, the default. */
   readonly store?: string | undefined;
+  readonly cluster?: ClusterOptions | undefined;
   readonly limits?: BrokerLimits | undefined;
   /** Those other than `"/"`, which always exists, and `"/"` itself if it has limits. */
   readonly virtualHosts?: readonly VirtualHostDefinition[] | undefined;

@@ -102,6 +102,15 @@ const inFile = {
   listeners: v.pipe(v.array(section(listener), "must be a list"), v.nonEmpty("must have at least one entry")),
   http: v.lazy((given) => (given === false ? flag : http)),
   store: name,
+  cluster: section({
+    name,
+    host: name,
+    port: listener.port,
+    advertise: name,
+    tls: section(tls),
+    ownsQueues: flag,
+    leaseMs: integer(500, 600_000),
+  }),
   limits: section({
     maxConnections: limit(),
     maxLinksPerConnection: limit(),

@@ -1,0 +1,78 @@
+import { type QueueDefinition, HOST_RECORD, keyOf, needsOf, recordOf } from "../../../nodes/host/definitions.js";
+import { type Part, type Registry, describePart } from "../../../nodes/host/registry.js";
+import type { Home } from "../../../nodes/queue/queue-node.js";
+import type { StoredRecord } from "../../../nodes/store.js";
+import type { Effects } from "../../../nodes/transactions/transaction.js";
+import type { Cluster } from "../cluster.js";
+import { SharedQueue } from "../queues/shared-queue.js";
+import { commit } from "../transactions/ballot.js";
+import { SharedGlobalTransactions } from "../transactions/global-transactions.js";
+
+/** What makes a broker's virtual hosts a cluster's. */
+export class SharedRegistry implements Registry {
+  readonly #cluster: Cluster;
+  readonly #errands = new Set<Promise<unknown>>();
+  #queuesMade = 0;
+
+  constructor(cluster: Cluster) {
+    this.#cluster = cluster;
+  }
+
+  queueFor(home: Home, definition: QueueDefinition, number: number | undefined): SharedQueue {
+    const cluster = this.#cluster;
+    return new SharedQueue(cluster, home, definition, number ?? cluster.epoch * 2 ** 32 + ++this.#queuesMade);
+  }
+
+  globalTransactionsFor(host: string): SharedGlobalTransactions {
+    return new SharedGlobalTransactions(this.#cluster, host);
+  }
+
+  add(host: string, part: Part): void {
+    const { epoch, catalog, steward } = this.#cluster;
+    this.#cluster.demandLease();
+    const { kind, definition, persistent } = describePart(part);
+    const record = recordOf(kind, host, definition);
+    const tiedTo = "creator" in part && part.creator !== undefined ? epoch : undefined;
+    const queue =
+      part instanceof SharedQueue ? { number: part.number, owner: tiedTo ?? steward.ownerFor(part) } : undefined;
+    if (part instanceof SharedQueue) part.propose(queue!.owner);
+    const needs = needsOf(kind, host, definition);
+    catalog.amend({
+      kind: "put",
+      definition: { ...record, durable: persistent, needs, tiedTo, queue },
+      replaces: false,
+    });
+  }
+
+  remove(host: string, part: Part): void {
+    const { kind, definition } = describePart(part);
+    const queue = part instanceof SharedQueue ? part.number : undefined;
+    this.#cluster.catalog.amend({ kind: "delete", name: { kind, key: keyOf(host, definition) }, queue });
+  }
+
+  putRecord({ kind, key, value }: StoredRecord): void {
+    const definition = { kind, key, value, durable: true, needs: [] };
+    this.#cluster.catalog.amend({ kind: "put", definition, replaces: kind !== HOST_RECORD });
+  }
+
+  deleteRecord(kind: string, key: string): void {
+    this.#cluster.catalog.amend({ kind: "delete", name: { kind, key } });
+  }
+
+  /** Has `agreed` wait for a call that nobody else waits for, and that may change a definition. */
+  await<T>(errand: Promise<T>): Promise<T> {
+    const forget = (): void => void this.#errands.delete(ended);
+    const ended: Promise<void> = errand.then(forget, forget);
+    this.#errands.add(ended);
+    return errand;
+  }
+
+  agreed(): Promise<void> | undefined {
+    const agreement = this.#cluster.catalog.agreed();
+    return this.#errands.size === 0 ? agreement : Promise.all([agreement, ...this.#errands]).then(() => undefined);
+  }
+
+  commit(effects: Effects): Promise<void> {
+    return commit(this.#cluster, effects);
+  }
+}

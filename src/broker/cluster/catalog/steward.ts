@@ -1,0 +1,116 @@
+import { ignore, sleep } from "../../../client/waiting.js";
+import { keyOf } from "../../../nodes/host/definitions.js";
+import { RETRY_MS } from "../../../nodes/journal.js";
+import type { Queue } from "../../../nodes/queue/queue.js";
+import type { DefinitionName } from "../../../nodes/shared-store.js";
+import type { Cluster } from "../cluster.js";
+import type { SharedQueue } from "../queues/shared-queue.js";
+
+const MAX_MOVES_PER_BEAT = 64;
+/** A member that has missed more beats than this is given no queue. */
+const MAX_MISSED_BEATS = 2;
+
+/** How many durable queues each member that may be given one has, by epoch. */
+type Loads = Map<number, number>;
+
+/** Decides which member owns which queue. */
+export class Steward {
+  readonly #cluster: Cluster;
+  #moving = false;
+
+  constructor(cluster: Cluster) {
+    this.#cluster = cluster;
+  }
+
+  /** One that is not durable mostly serves its declarer, and stays near that. 0 if no member takes queues. */
+  ownerFor({ persistent }: SharedQueue): number {
+    const { epoch, profile } = this.#cluster;
+    return !persistent && profile.ownsQueues ? epoch : leastOf(this.#loads());
+  }
+
+  /** Gives the queues of members that have gone to those that are left. */
+  placeOrphans(): void {
+    const { roster, queues, catalog } = this.#cluster;
+    const loads = this.#loads();
+    if (!roster.isOldest || loads.size === 0) return;
+    for (const queue of queues.orphans()) {
+      if (!queue.registered || catalog.isChanging(nameOf(queue))) continue;
+      this.#move(queue, claim(loads, queue));
+    }
+  }
+
+  /** Hands over some of this member's queues if it has the most, and two more than another. */
+  rebalance(): void {
+    const { epoch, queues, roster, nodes } = this.#cluster;
+    const loads = this.#loads();
+    for (const fellow of roster.fellows) if (fellow.line === undefined) loads.delete(fellow.epoch);
+    const own = loads.get(epoch) ?? 0;
+    const counts = [...loads.values()];
+    if (this.#moving || nodes.stopping || own < Math.max(...counts) || own < Math.min(...counts) + 2) return;
+    const volatile = this.#queuesWithUnstored();
+    const moves = new Map<SharedQueue, number>();
+    for (const queue of queues.ownedBy(epoch)) {
+      if (moves.size === MAX_MOVES_PER_BEAT || own - moves.size < loads.get(leastOf(loads))! + 2) break;
+      if (queue.keeping?.isQuiet !== true || volatile.has(queue.kept!)) continue;
+      moves.set(queue, claim(loads, queue));
+      loads.set(epoch, own - moves.size);
+    }
+    if (moves.size > 0) this.#handOver(moves).catch(ignore);
+  }
+
+  async #handOver(moves: ReadonlyMap<SharedQueue, number>): Promise<void> {
+    const cluster = this.#cluster;
+    const { epoch, nodes, catalog } = cluster;
+    this.#moving = true;
+    try {
+      for (const queue of moves.keys()) queue.giveUp();
+      // The store would refuse what is still to be written, once the queue is another's.
+      while (await nodes.journal.synced().then(ignore, () => true)) {
+        await sleep(RETRY_MS, undefined);
+        cluster.demandLease(epoch);
+      }
+      cluster.demandLease(epoch);
+      for (const [queue, owner] of moves) this.#move(queue, owner);
+      await catalog.agreed();
+    } finally {
+      this.#moving = false;
+    }
+  }
+
+  #move(queue: SharedQueue, owner: number): void {
+    this.#cluster.catalog.amend({ kind: "move", name: nameOf(queue), to: { number: queue.number, owner } });
+  }
+
+  /** This member comes first, and so wins a tie. */
+  #loads(): Loads {
+    const cluster = this.#cluster;
+    const members = [cluster, ...cluster.roster.fellows.filter(({ missedBeats }) => missedBeats <= MAX_MISSED_BEATS)];
+    const owners = members.filter(({ profile }) => profile.ownsQueues);
+    return new Map(owners.map(({ epoch }) => [epoch, cluster.queues.loadOf(epoch)]));
+  }
+
+  /** What is only in memory would not survive a move. */
+  #queuesWithUnstored(): Set<Queue> {
+    const queues = new Set<Queue>();
+    for (const { entries } of this.#cluster.nodes.cache.pages.toArray()) {
+      const unstored = entries.find(({ stored, state }) => !stored && state !== "gone");
+      if (unstored !== undefined) queues.add(unstored.owner);
+    }
+    return queues;
+  }
+}
+
+function nameOf({ home, definition, number }: SharedQueue): DefinitionName {
+  return { kind: "queue", key: keyOf(home.name, { ...definition, number }) };
+}
+
+function leastOf(loads: Loads): number {
+  const least = Math.min(...loads.values());
+  return [...loads].find(([, load]) => load === least)?.[0] ?? 0;
+}
+
+function claim(loads: Loads, { persistent }: SharedQueue): number {
+  const owner = leastOf(loads);
+  if (persistent) loads.set(owner, loads.get(owner)! + 1);
+  return owner;
+}

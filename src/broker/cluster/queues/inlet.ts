@@ -1,0 +1,81 @@
+import type { AmqpError } from "../../../errors/amqp-error.js";
+import type { Delivery } from "../../../link/delivery.js";
+import type { Closure, Link, ReceivingEnd } from "../../../link/link.js";
+import { ACCEPTED } from "../../../message/delivery-state.js";
+import { grantCredit } from "../../../nodes/host/publisher.js";
+import { rejection } from "../../../nodes/host/refusals.js";
+import type { Feeder } from "../../../nodes/queue/queue-node.js";
+import { MessageReader } from "../wire/formats.js";
+import type { Guest } from "../wire/guest.js";
+import type { Keeping } from "./keeping.js";
+
+/** Where another member's outbox enters a queue that this one keeps. */
+export class Inlet implements ReceivingEnd, Feeder {
+  readonly streams = false;
+  readonly #keeping: Keeping;
+  readonly #guest: Guest;
+  readonly #series: number;
+  readonly #reader: MessageReader;
+  #link!: Link;
+  #stopWatching: (() => void) | undefined = undefined;
+  #pending = 0;
+  /** That of the last parcel, which the next mostly shares. */
+  #originNumber = 0;
+  #origin: string | undefined = undefined;
+
+  constructor(keeping: Keeping, guest: Guest, series: number) {
+    this.#keeping = keeping;
+    this.#guest = guest;
+    this.#series = series;
+    this.#reader = new MessageReader(keeping.queue.context);
+  }
+
+  onJoin(link: Link): void {
+    const { feeders, context } = this.#keeping.queue;
+    this.#link = link;
+    feeders.add(this);
+    this.#stopWatching = context.pressure.watch(() => this.#grant());
+    this.#grant();
+  }
+
+  hasRoom(): boolean {
+    return true;
+  }
+
+  onDelivery(delivery: Delivery): void {
+    // With no answer, it is sent to the next owner.
+    if (this.#stopWatching === undefined) return;
+    const { sequence, origin, message } = this.#reader.parcel(delivery.payload);
+    if (origin !== this.#originNumber) this.#origin = this.#guest.originOf((this.#originNumber = origin));
+    message.origin = this.#origin;
+    this.#pending++;
+    this.#keeping.runs.post(this.#guest.epoch, this.#series, sequence, message, {
+      onPosted: (failure) => {
+        this.#pending--;
+        delivery.settle(failure === undefined ? ACCEPTED : rejection(failure));
+        this.#grant();
+      },
+    });
+    this.#grant();
+  }
+
+  onDrained(): void {
+    // It never drains.
+  }
+
+  onSenderClosed(closure: Closure): void {
+    if (this.#stopWatching === undefined) return;
+    this.#stopWatching();
+    this.#stopWatching = undefined;
+    this.#link.closeReceiver(closure);
+    this.#keeping.queue.removeFeeder(this);
+  }
+
+  close(error: AmqpError): void {
+    this.onSenderClosed({ error, destroy: true });
+  }
+
+  #grant(): void {
+    grantCredit(this.#link, this.#keeping.queue.context.pressure, this.#pending);
+  }
+}

@@ -1,0 +1,84 @@
+import { groupBy } from "../../../nodes/host/recovery.js";
+import type { Consumer } from "../../../nodes/queue/consumer.js";
+import { SEEN_RECORD } from "../../../nodes/queue/duplicates.js";
+import type { Home } from "../../../nodes/queue/queue-node.js";
+import { Queue } from "../../../nodes/queue/queue.js";
+import { PART_RECORD, type SharedStore } from "../../../nodes/shared-store.js";
+import type { LaneSummary, StoredRecord } from "../../../nodes/store.js";
+import { type LoadedTransactions, loadPrepared } from "../../../nodes/transactions/recovery.js";
+import { Parts } from "../transactions/parts.js";
+import { elsewhere } from "../wire/protocol.js";
+import { RUN_RECORD, Runs } from "./runs.js";
+import type { SharedQueue } from "./shared-queue.js";
+
+/** How long the consumers of an auto-delete queue have to come back after its owner has gone. */
+const RETURN_MS = 30_000;
+
+/** What a member needs of the store to take a queue on. */
+export interface Stored {
+  readonly lanes: readonly LaneSummary[];
+  /** By kind. */
+  readonly records: ReadonlyMap<string, readonly StoredRecord[]>;
+  readonly parts: LoadedTransactions;
+}
+
+export async function fetchStored(store: SharedStore, queue: number): Promise<Stored> {
+  const { lanes, records: all } = await store.loadQueue(queue);
+  const records = groupBy(all, ({ kind }) => kind);
+  return { lanes, records, parts: await loadPrepared(store, records.get(PART_RECORD) ?? []) };
+}
+
+/** A queue during one member's time as its owner. */
+export class Keeping {
+  readonly queue: Queue;
+  readonly runs: Runs;
+  readonly parts: Parts;
+
+  constructor(node: SharedQueue, stored: Stored | undefined, wasOrphan: boolean) {
+    const { context, cluster, home, definition, number } = node;
+    const own: Home = {
+      name: home.name,
+      route: (message, keys) => home.route(message, keys),
+      removeQueue: () => home.removeQueue(node),
+    };
+    const queue = (this.queue = new Queue(context, own, definition, number));
+    if (stored) queue.recover(stored.lanes, stored.records.get(SEEN_RECORD) ?? []);
+    this.runs = new Runs(queue, cluster.roster, stored?.records.get(RUN_RECORD) ?? []);
+    this.parts = new Parts(cluster, queue, stored?.parts);
+    queue.touch();
+    // Its consumers may have gone with its owner. One that is durable outlasts that, as it does a restart.
+    if (wasOrphan && definition.autoDelete && !queue.persistent) {
+      context.timers.after(RETURN_MS, () => queue.members.deleteWhen(() => queue.consumerCount === 0));
+    }
+  }
+
+  /** Whether it could move now without any client noticing, provided that the store has all of its messages. */
+  get isQuiet(): boolean {
+    const { queue, parts } = this;
+    const busy = queue.pendingCount + queue.unsettledCount + parts.size + queue.members.size - queue.consumerCount;
+    const dependsOnConsumers =
+      queue.definition.autoDelete || queue.members.all().some(({ options }) => options.exclusive);
+    const hasFavourite = queue.settings.singleActiveConsumer === true && queue.consumerCount > 1;
+    return queue.persistent && busy === 0 && !dependsOnConsumers && !hasFavourite;
+  }
+
+  onMembersGone(): void {
+    this.runs.forgetGone();
+    this.parts.review();
+  }
+
+  /** Returns its consumers, whose links are still open. */
+  evict(): Consumer[] {
+    const consumers = this.queue.evict();
+    for (const inlet of [...this.queue.feeders]) inlet.close(elsewhere());
+    this.parts.drop();
+    return consumers;
+  }
+
+  delete(): void {
+    // The store drops its entries in the commit that deletes its definition.
+    this.queue.usesStore = false;
+    this.queue.delete();
+    this.parts.drop();
+  }
+}

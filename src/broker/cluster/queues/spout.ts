@@ -1,0 +1,156 @@
+import { decodeExact } from "../../../codec/standalone.js";
+import type { AttachRequest } from "../../../link/attach.js";
+import { Chain, type Chained } from "../../../link/chain.js";
+import { Delivery, type Holder, isTerminal } from "../../../link/delivery.js";
+import { type Closure, Link, type ReceivingEnd, type SendingEnd } from "../../../link/link.js";
+import { ACCEPTED } from "../../../message/delivery-state.js";
+import type { Source } from "../../../message/terminus.js";
+import { compileFilters } from "../../../nodes/filters/filter-set.js";
+import { refused } from "../../../nodes/host/refusals.js";
+import type { Handout } from "../../../nodes/queue/handout.js";
+import type { Outlet } from "../../../nodes/queue/outlet.js";
+import type { Cluster } from "../cluster.js";
+import { encodeShipment } from "../wire/formats.js";
+import type { Guest } from "../wire/guest.js";
+import { type HandoutsRequest, elsewhere } from "../wire/protocol.js";
+
+const CLOSED: Closure = { error: undefined, destroy: true };
+
+/** A handout on its way to another member. Settled with no outcome, it has reached no receiver. */
+class Shipment extends Delivery implements Holder, Chained<Shipment> {
+  readonly #unsettled: Chain<Shipment>;
+  readonly id: number;
+  readonly handout: Handout;
+  previous: Shipment | undefined = undefined;
+  next: Shipment | undefined = undefined;
+
+  constructor(unsettled: Chain<Shipment>, id: number, handout: Handout) {
+    const { message, expiresAt, deliveryCount, redelivered, outlet } = handout;
+    const fields = { id, behind: outlet.queue.messageCount, expiresAt, deliveryCount, redelivered, message };
+    super(outlet.queue.context.scheduler, encodeShipment(fields), "at-least-once");
+    this.#unsettled = unsettled;
+    this.id = id;
+    this.handout = handout;
+    handout.holder = this;
+    unsettled.add(this);
+  }
+
+  override run(): void {
+    // One that has failed is dealt with when its link closes.
+    if (this.failure === undefined && (this.settledByReceiver || isTerminal(this.state))) this.passOn();
+  }
+
+  passOn(): void {
+    if (!this.#unsettled.delete(this)) return;
+    this.handout.state = this.state;
+    this.handout.settledByReceiver = this.settledByReceiver;
+    this.handout.run();
+  }
+
+  onSenderChange(): void {
+    this.#unsettled.delete(this);
+    this.confirm();
+  }
+}
+
+/** Stands at a queue for a receiver of another member's, and passes credit and outcomes between the two links. */
+export class Spout implements SendingEnd {
+  readonly #guest: Guest;
+  readonly #name: string;
+  readonly #presettled: boolean;
+  readonly #unsettled = new Chain<Shipment>();
+  readonly #source: Link;
+  #wire!: Link;
+  #lastId = 0;
+
+  private constructor(guest: Guest, name: string, presettled: boolean, outlet: Outlet) {
+    this.#guest = guest;
+    this.#name = name;
+    this.#presettled = presettled;
+    const end: ReceivingEnd = {
+      streams: false,
+      onJoin: () => undefined,
+      hasRoom: () => this.#wire.canSend(),
+      onDelivery: (handout) => this.#wire.send(new Shipment(this.#unsettled, ++this.#lastId, handout as Handout)),
+      onDrained: () => this.#wire.idle(),
+      onSenderClosed: ({ error }) => {
+        if (error !== undefined) this.#wire.closeSender({ error: elsewhere(), destroy: true });
+      },
+    };
+    this.#source = new Link(outlet.queue.context.scheduler, outlet, end);
+  }
+
+  static async open(
+    { queues }: Cluster,
+    guest: Guest,
+    asked: HandoutsRequest,
+    request: Extract<AttachRequest, { role: "receiver" }>,
+  ): Promise<void> {
+    const { name, exclusive, priority, browse, fleeting, settled = false } = asked;
+    const applied = asked.filter && (decodeExact(asked.filter) as Source["filter"]);
+    const filter = compileFilters(applied, guest.originOf(asked.origin));
+    const options = {
+      caller: guest.caller,
+      via: guest.name,
+      native: true,
+      name,
+      exclusive,
+      priority,
+      browse,
+      fleeting,
+      filter,
+    };
+    // Whoever gets one message may just have sent it.
+    if (fleeting === true)
+      await queues.withKeeping(asked, ({ queue }) => (queue.messageCount === 0 ? queue.refresh() : undefined));
+    await queues.withKeeping(asked, ({ queue }) => {
+      if (queue.definition.exclusive)
+        throw refused("resource-locked", `queue ${JSON.stringify(queue.name)} is another connection's`);
+      if (request.withdrawn) return undefined;
+      return queue.consume(options, (outlet) => request.accept(new Spout(guest, request.terms.name, settled, outlet)));
+    });
+  }
+
+  /** Mostly one of the first. */
+  handout(id: number): Handout | undefined {
+    let shipment = this.#unsettled.first;
+    while (shipment !== undefined && shipment.id !== id) shipment = shipment.next;
+    return shipment?.handout;
+  }
+
+  /** The receiver takes no more, and may yet settle what it has. The rest goes back before a successor is served. */
+  cancel(handed: number): void {
+    for (const shipment of this.#unsettled.toArray()) if (shipment.id > handed) this.#takeBack(shipment);
+    this.#source.closeReceiver(CLOSED);
+  }
+
+  onJoin(wire: Link): void {
+    this.#wire = wire;
+    this.#guest.spouts.set(this.#name, this);
+  }
+
+  onFlow(): void {
+    const source = this.#source;
+    source.credit = this.#wire.credit;
+    source.draining = this.#wire.draining;
+    // At once, because a connection gives a link its turn only for the length of this call.
+    source.run();
+  }
+
+  onReceiverClosed(closure: Closure): void {
+    this.#guest.spouts.delete(this.#name);
+    for (const shipment of this.#unsettled.toArray()) {
+      // Nobody knows whether it reached the receiver, and one that takes its messages settled must not get any twice.
+      shipment.handout.exposed = shipment.exposed;
+      if (shipment.exposed && this.#presettled) shipment.state = ACCEPTED;
+      this.#takeBack(shipment);
+    }
+    this.#source.closeReceiver(CLOSED);
+    this.#wire.closeSender(closure);
+  }
+
+  #takeBack(shipment: Shipment): void {
+    shipment.settledByReceiver = true;
+    shipment.passOn();
+  }
+}

@@ -1,0 +1,158 @@
+import { ignore } from "../../../client/waiting.js";
+import { encodeWith } from "../../../codec/standalone.js";
+import { AmqpError, messageOf } from "../../../errors/amqp-error.js";
+import { writeOutcome } from "../../../message/delivery-state.generated.js";
+import type { Outcome } from "../../../message/delivery-state.js";
+import type { HeldMessage } from "../../../nodes/held/held-message.js";
+import { isElsewhere } from "../../../nodes/posting.js";
+import { deadLetterOf } from "../../../nodes/queue/dead-letters.js";
+import type { Handout } from "../../../nodes/queue/handout.js";
+import { LeaseLost, type Verdict } from "../../../nodes/shared-store.js";
+import { rolledBack } from "../../../nodes/transactions/errors.js";
+import {
+  type Effects,
+  type Post,
+  commitHere,
+  giveBack,
+  takesMessage,
+} from "../../../nodes/transactions/transaction.js";
+import type { Cluster } from "../cluster.js";
+import { originNumber } from "../queues/origins.js";
+import { RemoteHandout } from "../queues/remote-handout.js";
+import type { SharedQueue } from "../queues/shared-queue.js";
+import { unavailable } from "../wire/protocol.js";
+import { recalled } from "./parts.js";
+
+interface Share {
+  readonly messages: HeldMessage[];
+  readonly retirements: Map<Handout, Outcome>;
+}
+
+/** In one commit if this member keeps every queue that it touches, and otherwise by a ballot. */
+export function commit(cluster: Cluster, effects: Effects): Promise<void> {
+  const taken = [...effects.retirements.keys()].filter(takesMessage);
+  const isHere =
+    taken.every((handout) => !handout.recalled && !(handout instanceof RemoteHandout)) &&
+    ![...effects.posts, ...deadLettersOf(effects)].some(({ queues }) => queues.some(isElsewhere));
+  if (isHere) return commitHere(cluster.nodes, effects);
+  const ballot = new Ballot(cluster, effects);
+  return ballot.run(() => cluster.guard(cluster.store.decide(ballot.id, "committed")));
+}
+
+function deadLettersOf({ retirements }: Effects): Post[] {
+  return [...retirements].flatMap(([handout, { kind }]) => {
+    if (kind !== "rejected" || !takesMessage(handout)) return [];
+    return deadLetterOf(handout.outlet.queue, handout.message, "rejected") ?? [];
+  });
+}
+
+/** A transaction over queues with any owners: each prepares its part, the store takes the verdict, and each is told. */
+export class Ballot {
+  readonly #cluster: Cluster;
+  readonly #effects: Effects;
+  readonly #shares = new Map<SharedQueue, Share>();
+  /** The handouts that no part in this member tells how it ends. */
+  readonly #untold: Map<Handout, Outcome>;
+  readonly id: string;
+
+  constructor(cluster: Cluster, effects: Effects) {
+    this.#cluster = cluster;
+    this.#effects = effects;
+    this.#untold = new Map(effects.retirements);
+    this.id = `${cluster.epoch}-${cluster.nodes.newId()}`;
+    for (const { message, queues } of [...effects.posts, ...deadLettersOf(effects)]) {
+      for (const queue of queues) if (!queue.deleted) this.#shareOf(queue as SharedQueue).messages.push(message);
+    }
+    for (const [handout, outcome] of effects.retirements) {
+      const queue = takesMessage(handout) ? cluster.queues.get(handout.outlet.queue.number) : undefined;
+      if (queue !== undefined) this.#shareOf(queue).retirements.set(handout, outcome);
+    }
+  }
+
+  get queueNumbers(): number[] {
+    return [...this.#shares.keys()].map(({ number }) => number);
+  }
+
+  /** `decide` is called once every part is prepared. Rejects unless the verdict is `committed` or `held`. */
+  async run(decide: () => Promise<Verdict>): Promise<void> {
+    let verdict: Verdict = "aborted";
+    let cause = unavailable("a queue that it uses changed hands, or waited too long for the others");
+    try {
+      await this.#prepare();
+      verdict = await decide();
+    } catch (error) {
+      if (error instanceof LeaseLost) throw this.#inDoubt();
+      cause = error instanceof AmqpError ? error : unavailable(`the store could not be written: ${messageOf(error)}`);
+    }
+    // One that cannot be told now asks the store.
+    const told = [...this.#shares.keys()].flatMap((queue) => {
+      const telling = queue.ask("conclude", { id: this.id, verdict }).catch(ignore);
+      return verdict === "aborted" && queue.kept === undefined && queue.line === undefined ? [] : telling;
+    });
+    await Promise.all(told);
+    if (verdict === "aborted") {
+      giveBack(this.#untold);
+      throw rolledBack(cause);
+    }
+    for (const [handout, outcome] of this.#untold) {
+      if (verdict === "held") handout.onPrepared();
+      else handout.onCommitted(outcome);
+    }
+  }
+
+  async #prepare(): Promise<void> {
+    const { posts, retirements, promised } = this.#effects;
+    try {
+      this.#cluster.demandLease();
+      if ([...retirements.keys()].some((handout) => handout.recalled && takesMessage(handout))) throw recalled();
+      const results = await Promise.allSettled(
+        [...this.#shares].map(([queue, share]) => this.#preparePart(queue, share)),
+      );
+      for (const result of results) if (result.status === "rejected") throw result.reason;
+      for (const queue of promised) if (queue.deleted) throw queue.deletion();
+    } finally {
+      for (const { message } of posts) this.#cluster.nodes.cache.letGo(message);
+    }
+  }
+
+  async #preparePart(queue: SharedQueue, { messages, retirements }: Share): Promise<void> {
+    const { id } = this;
+    const remote = [...retirements].filter(
+      (each): each is [RemoteHandout, Outcome] => each[0] instanceof RemoteHandout,
+    );
+    if (queue.keeping !== undefined) {
+      if (remote.length > 0) throw recalled();
+      for (const handout of retirements.keys()) this.#untold.delete(handout);
+      return queue.keeping.parts.prepare(id, messages, retirements);
+    }
+    await queue.ask("prepare", {
+      id,
+      posts: messages.map(({ format, encodedEnvelope, bytes, origin }) => [
+        format,
+        encodedEnvelope,
+        bytes,
+        originNumber(origin),
+      ]),
+      retirements: remote.map(([{ outlet, shipment }, outcome]) => [
+        outlet.linkName,
+        shipment,
+        encodeWith(writeOutcome, outcome),
+      ]),
+    });
+  }
+
+  /** Its client's connection has been closed, which is how a client learns that nobody knows. */
+  #inDoubt(): AmqpError {
+    giveBack(this.#untold);
+    const description = "the broker lost its place in the cluster while it was deciding the transaction";
+    return new AmqpError("transaction-in-doubt", `In doubt: ${description}`, {
+      condition: "amqp:internal-error",
+      description,
+    });
+  }
+
+  #shareOf(queue: SharedQueue): Share {
+    if (!this.#shares.has(queue)) this.#shares.set(queue, { messages: [], retirements: new Map() });
+    return this.#shares.get(queue)!;
+  }
+}

@@ -1,0 +1,139 @@
+import { ignore } from "../../../client/waiting.js";
+import { decode, encode } from "../../../codec/standalone.js";
+import type { AmqpError } from "../../../errors/amqp-error.js";
+import type { Caller } from "../../../nodes/host/caller.js";
+import { hostDeleted, refused } from "../../../nodes/host/refusals.js";
+import { weightOf } from "../../../nodes/queue/page-cache.js";
+import type { HeldTransaction } from "../../../nodes/shared-store.js";
+import { unknownGlobalId } from "../../../nodes/transactions/errors.js";
+import {
+  GlobalTransactions,
+  type InDoubt,
+  type Resolver,
+  demandToResolve,
+  excessOf,
+  mayResolve,
+} from "../../../nodes/transactions/global-transactions.js";
+import { type Transaction, takesMessage } from "../../../nodes/transactions/transaction.js";
+import type { Cluster } from "../cluster.js";
+import { Ballot } from "./ballot.js";
+
+/** What the store keeps of a held transaction. The field names are part of the stored format. */
+interface Details extends InDoubt {
+  readonly bytes: number;
+  /** Those that have a part in it. */
+  readonly queues: readonly number[];
+}
+
+type Held = Details & Pick<HeldTransaction, "id">;
+
+/** An open one is known only where it was declared. Once prepared it is the store's, and any member can resolve it. */
+export class SharedGlobalTransactions extends GlobalTransactions {
+  readonly #cluster: Cluster;
+  readonly #host: string;
+
+  constructor(cluster: Cluster, host: string) {
+    super(cluster.nodes, host);
+    this.#cluster = cluster;
+    this.#host = host;
+  }
+
+  override async prepare({ user }: Caller, globalId: string, transaction: Transaction): Promise<void> {
+    const cluster = this.#cluster;
+    const effects = transaction.handOver();
+    const ballot = new Ballot(cluster, effects);
+    const taken = [...effects.retirements.keys()].filter(takesMessage);
+    const details: Details = {
+      host: this.#host,
+      globalId,
+      user,
+      preparedAt: Date.now(),
+      sentCount: effects.posts.length,
+      takenCount: taken.length,
+      bytes: [...effects.posts, ...taken].reduce((sum, { message }) => sum + weightOf(message), 0),
+      queues: ballot.queueNumbers,
+    };
+    const held = { id: ballot.id, name: this.#nameOf(globalId), details: encode(details) };
+    await this.step(globalId, () =>
+      ballot.run(async () => {
+        const objection = this.#objectionTo(details, await this.#held());
+        if (objection !== undefined) throw objection;
+        return cluster.guard(cluster.store.hold(held));
+      }),
+    );
+  }
+
+  override async resolve({ user, rights }: Resolver, globalId: string, fail: boolean): Promise<void> {
+    const resolver = { user, rights: { administers: rights.administers } };
+    let [held] = await this.#held(globalId);
+    if (held === undefined) {
+      const answers = await this.#cluster.roster.askAll("resolveOpen", { host: this.#host, globalId, fail, resolver });
+      [held] = await this.#held(globalId);
+      if (held === undefined && answers.includes(true)) return;
+    }
+    if (held !== undefined) demandToResolve(resolver, globalId, held);
+    if (held === undefined || !(await this.#release(held, fail))) throw unknownGlobalId(globalId);
+    this.onResolved(resolver, held, fail);
+  }
+
+  override async prepared(caller: Resolver): Promise<InDoubt[]> {
+    await this.#cluster.roster.askAll("awaitPrepares", { host: this.#host });
+    return (await this.#held()).filter((held) => mayResolve(caller, held));
+  }
+
+  override clear(): void {
+    const releaseAll = async (): Promise<void> => {
+      for (const held of await this.#held()) await this.#release(held, true);
+    };
+    this.#cluster.registry.await(releaseAll()).catch(ignore);
+  }
+
+  /** Says whether this member had it open. A prepare that is under way here ends first. */
+  resolveOpen(resolver: Resolver, globalId: string, fail: boolean): Promise<boolean> {
+    return super.resolve(resolver, globalId, fail).then(
+      () => true,
+      (error: AmqpError) => (error.condition === unknownGlobalId(globalId).condition ? false : Promise.reject(error)),
+    );
+  }
+
+  async awaitPrepares(): Promise<void> {
+    await this.stepsEnded();
+  }
+
+  #objectionTo({ globalId, bytes }: Details, others: readonly Held[]): AmqpError | undefined {
+    const { hosts, nodes } = this.#cluster;
+    if (hosts.get(this.#host)?.globalTransactions !== this) return hostDeleted(this.#host);
+    if (others.some((other) => other.globalId === globalId)) {
+      return refused("resource-locked", `the global id ${JSON.stringify(globalId)} belongs to another transaction`);
+    }
+    return excessOf(
+      nodes.limits,
+      others.length + 1,
+      others.reduce((sum, other) => sum + other.bytes, bytes),
+    );
+  }
+
+  /** Returns false if somebody else was first. */
+  async #release({ id, queues }: Held, fail: boolean): Promise<boolean> {
+    const cluster = this.#cluster;
+    const verdict = fail ? "aborted" : "committed";
+    if (!(await cluster.guard(cluster.store.release(id, verdict)))) return false;
+    await cluster.catalog.catchUp().catch(ignore);
+    // One that cannot be told now asks the store.
+    await Promise.allSettled(
+      queues.flatMap((number) => cluster.queues.get(number)?.ask("conclude", { id, verdict }) ?? []),
+    );
+    return true;
+  }
+
+  async #held(globalId?: string): Promise<Held[]> {
+    const found = await this.#cluster.store.held(globalId === undefined ? undefined : this.#nameOf(globalId));
+    return found
+      .map(({ id, details }) => ({ ...(decode(details) as Details), id }))
+      .filter(({ host }) => host === this.#host);
+  }
+
+  #nameOf(globalId: string): string {
+    return JSON.stringify([this.#host, globalId]);
+  }
+}

@@ -1,0 +1,119 @@
+// What a member does when it is called, by another or by itself.
+import { Reader } from "../../../codec/reader.js";
+import { readOutcome } from "../../../message/delivery-state.generated.js";
+import { Envelope } from "../../../nodes/held/envelope.js";
+import type { HeldMessage } from "../../../nodes/held/held-message.js";
+import { refused } from "../../../nodes/host/refusals.js";
+import type { Handout } from "../../../nodes/queue/handout.js";
+import type { QueueNode } from "../../../nodes/queue/queue-node.js";
+import { giveBack } from "../../../nodes/transactions/transaction.js";
+import type { Outcome } from "../../../message/delivery-state.js";
+import type { Cluster } from "../cluster.js";
+import type { SharedGlobalTransactions } from "../transactions/global-transactions.js";
+import { recalled } from "../transactions/parts.js";
+import type { Guest } from "./guest.js";
+import {
+  type AnswerTo,
+  type CallName,
+  type PartRequest,
+  type QueueStatus,
+  type RequestOf,
+  elsewhere,
+} from "./protocol.js";
+
+type Service<Name extends CallName> = (
+  cluster: Cluster,
+  request: RequestOf<Name>,
+  from: Guest | undefined,
+) => Promise<AnswerTo<Name>>;
+
+const SERVICES: { readonly [Name in CallName]: Service<Name> } = {
+  catchUp: ({ catalog }, { version }) => catalog.reach(version),
+
+  inspect: ({ queues }, request) =>
+    queues.withKeeping(request, async ({ queue }) => {
+      await queue.refresh();
+      if (queue.deleted) throw elsewhere();
+      return statusOf(queue);
+    }),
+
+  touch: ({ queues }, request) => queues.withKeeping(request, ({ queue }) => queue.touch()),
+
+  purge: ({ queues }, request) =>
+    queues.withKeeping(request, async ({ queue }) => {
+      const count = await queue.purge();
+      if (queue.evicted) throw elsewhere();
+      await queue.context.journal.synced();
+      return count;
+    }),
+
+  async deleteQueue({ queues, catalog }, request) {
+    const count = await queues.withKeeping(request, ({ queue }) => queue.deleteIf(request));
+    await catalog.agreed();
+    return count;
+  },
+
+  async cancel({ runtime, catalog }, { link, handed }, from) {
+    from?.spouts.get(link)?.cancel(handed);
+    // The queue may have been meant to go with its last consumer.
+    await runtime.flushed();
+    await catalog.agreed();
+  },
+
+  prepare: (cluster, request, from) =>
+    cluster.queues.withKeeping(request, ({ parts }) => {
+      return (
+        parts.prepared(request.id) ?? parts.prepare(request.id, postsIn(cluster, request, from), enlist(request, from))
+      );
+    }),
+
+  conclude: ({ queues }, request) =>
+    queues.withKeeping(request, ({ parts }) => parts.conclude(request.id, request.verdict)),
+
+  resolveOpen: async (cluster, { host, globalId, fail, resolver }) =>
+    (await transactionsOf(cluster, host)?.resolveOpen(resolver, globalId, fail)) ?? false,
+
+  awaitPrepares: async (cluster, { host }) => transactionsOf(cluster, host)?.awaitPrepares(),
+};
+
+export async function serve<Name extends CallName>(
+  cluster: Cluster,
+  name: Name,
+  request: RequestOf<Name>,
+  from: Guest | undefined,
+): Promise<AnswerTo<Name>> {
+  if (!Object.hasOwn(SERVICES, name))
+    throw refused("not-implemented", `this member has no call ${JSON.stringify(name)}`);
+  return SERVICES[name](cluster, request, from);
+}
+
+export function statusOf(queue: QueueNode): QueueStatus {
+  const { counts, messageCount, messageBytes, unsettledCount, scheduledCount, consumerCount } = queue;
+  return { counts, messageCount, messageBytes, unsettledCount, scheduledCount, consumerCount };
+}
+
+function transactionsOf({ hosts }: Cluster, host: string): SharedGlobalTransactions | undefined {
+  return hosts.get(host)?.globalTransactions as SharedGlobalTransactions | undefined;
+}
+
+function postsIn({ nodes }: Cluster, { posts }: PartRequest, from: Guest | undefined): HeldMessage[] {
+  return posts.map(([format, envelope, bytes, origin]) => {
+    const message = nodes.revive(format, bytes, Envelope.decode(envelope));
+    message.origin = from?.originOf(origin);
+    return message;
+  });
+}
+
+/** Throws, with none enlisted, unless the member that asks still has them all. */
+function enlist({ retirements }: PartRequest, from: Guest | undefined): Map<Handout, Outcome> {
+  const enlisted = new Map<Handout, Outcome>();
+  for (const [link, shipment, outcome] of retirements) {
+    const handout = from?.spouts.get(link)?.handout(shipment);
+    if (handout?.enlist() !== true) {
+      giveBack(enlisted);
+      throw recalled();
+    }
+    enlisted.set(handout, readOutcome(new Reader(outcome)));
+  }
+  return enlisted;
+}

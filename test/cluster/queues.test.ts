@@ -1,0 +1,5 @@
+import tap from "tap";
+import { putClustersForBrokers } from "./members.js";
+
+await putClustersForBrokers(tap);
+await import("../nodes/queues.test.js");
