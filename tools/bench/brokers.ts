@@ -12,6 +12,8 @@ import type { BrokerWorkload } from "./workers/job.js";
 /** Each syncs before it confirms a durable message. RabbitMQ's queues are classic ones. */
 export const BROKERS = {
   linkwire: () => startLinkwire(),
+  // Apart, so that whatever a request does to a process for good is not in both figures.
+  "linkwire-watched": () => startLinkwire(),
   rabbitmq: () => startRabbitMq(),
   artemis: () => startArtemis({ fullSpeed: true }),
 } satisfies Record<string, () => Promise<Broker>>;

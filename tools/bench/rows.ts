@@ -111,7 +111,7 @@ export const ROWS: Readonly<Record<string, Row>> = {
     entries: [
       {
         contender: "linkwire",
-        broker: "linkwire",
+        broker: "linkwire-watched",
         variant: "watched",
         measure: (run) => whileWatched(run.broker!, () => measureBroker(run, TRANSIENT)),
       },

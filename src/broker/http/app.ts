@@ -1,5 +1,5 @@
 import type { IncomingMessage, RequestListener } from "node:http";
-import { type HttpBindings, getRequestListener } from "@hono/node-server";
+import { getRequestListener } from "@hono/node-server";
 import { type Context, Hono } from "hono";
 import type { OriginPolicy } from "../../transport/origin-policy.js";
 import { Call, type Routes, type Services } from "./call.js";
@@ -7,6 +7,7 @@ import { Logins } from "./logins.js";
 import type { Managed } from "./port.js";
 import { Problem } from "./problem.js";
 import { Rates } from "./rates.js";
+import { type Env, respond, respondJson } from "./respond.js";
 import { BINDINGS } from "./routes/bindings.js";
 import { CONNECTIONS } from "./routes/connections.js";
 import { DEFINITION_ROUTES } from "./routes/definitions.js";
@@ -52,19 +53,17 @@ const FILE_TYPES = {
   "/icon.svg": "image/svg+xml",
 };
 
-type Env = { Bindings: HttpBindings };
-
 export function createApp(managed: Managed, origins: OriginPolicy, isReady: () => boolean): RequestListener {
   const broker = { ...managed, rates: new Rates(managed.hosts), logins: new Logins(managed) };
   const app = new Hono<Env>({ strict: false });
-  app.get("/healthz", (context) => context.json({ status: "ok" }));
+  app.get("/healthz", (context) => respondJson(context, { status: "ok" }));
   app.get("/readyz", (context) =>
-    isReady() ? context.json({ status: "ok" }) : context.json({ status: "failed" }, 503),
+    isReady() ? respondJson(context, { status: "ok" }) : respondJson(context, { status: "failed" }, 503),
   );
   for (const [path, type] of Object.entries(FILE_TYPES)) {
     app.get(path, async (context) => {
       const { CONSOLE_FILES } = await import("./console.generated.js");
-      return context.body(CONSOLE_FILES[path]!, 200, { "content-type": `${type}; charset=utf-8` });
+      return respond(context, CONSOLE_FILES[path]!, { "content-type": `${type}; charset=utf-8` });
     });
   }
   for (const [key, route] of Object.entries(ROUTES)) {
@@ -115,7 +114,7 @@ async function answer(
   const result = await handle(new Call(broker, context, user, body));
   if (changes) await broker.hosts.stored();
   if (result instanceof Response) return result;
-  return result === undefined ? context.body(null, 204) : context.json(result as object);
+  return result === undefined ? context.body(null, 204) : respondJson(context, result);
 }
 
 async function readBody(request: IncomingMessage, maxBytes: number): Promise<Uint8Array> {
@@ -135,10 +134,10 @@ async function readBody(request: IncomingMessage, maxBytes: number): Promise<Uin
   return Buffer.concat(chunks);
 }
 
-function refuse(context: Context, { body, status, headers }: Problem): Response {
+function refuse(context: Context<Env>, { body, status, headers }: Problem): Response {
   // The console has its own form, and a challenge would have the browser put a dialog over it.
   const challenges = status === 401 && context.req.header("x-requested-with") === undefined;
-  return context.json(body, status, {
+  return respondJson(context, body, status, {
     ...headers,
     ...(challenges && { "www-authenticate": 'Basic realm="Linkwire", charset="UTF-8"' }),
   });

@@ -10,6 +10,7 @@ import type { Logins } from "./logins.js";
 import type { Managed } from "./port.js";
 import { Problem, found } from "./problem.js";
 import type { Rates } from "./rates.js";
+import type { Env } from "./respond.js";
 
 export interface Services extends Managed {
   readonly rates: Rates;
@@ -31,13 +32,13 @@ export function forAdministrators(handle: Handler): { needs: UserRole; handle: H
 /** One request by somebody who has logged in. */
 export class Call {
   readonly broker: Services;
-  readonly context: Context;
+  readonly context: Context<Env>;
   /** Undefined when anonymous. */
   readonly user: string | undefined;
   readonly #body: Uint8Array;
 
   /** The body has been read, so that a handler checks rights and acts in one turn. */
-  constructor(broker: Services, context: Context, user: string | undefined, body: Uint8Array) {
+  constructor(broker: Services, context: Context<Env>, user: string | undefined, body: Uint8Array) {
     this.broker = broker;
     this.context = context;
     this.user = user;

@@ -1,6 +1,7 @@
 import { Counter, Gauge, Registry } from "prom-client";
 import type { VirtualHost } from "../../../nodes/host/virtual-host.js";
 import type { Call, Routes } from "../call.js";
+import { respond } from "../respond.js";
 import { Totals } from "../totals.js";
 
 type Row = readonly [labels: Record<string, string>, totals: Totals];
@@ -90,7 +91,7 @@ async function scrape({ broker, context, hosts }: Call, perQueue: boolean): Prom
     );
   }
   const text = (await metrics.registry.metrics()) + (perQueue ? ofEachQueue(hosts) : "");
-  return context.body(text, 200, { "content-type": metrics.registry.contentType });
+  return respond(context, text, { "content-type": metrics.registry.contentType });
 }
 
 export const METRICS: Routes = {

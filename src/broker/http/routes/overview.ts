@@ -2,6 +2,7 @@ import { addCounts, noCounts } from "../../../nodes/queue/counts.js";
 import type { Call, Routes } from "../call.js";
 import { Problem } from "../problem.js";
 import { messageStats } from "../rates.js";
+import { respondJson } from "../respond.js";
 import { Totals } from "../totals.js";
 import { visitsSeenBy } from "./connections.js";
 
@@ -43,7 +44,7 @@ export const OVERVIEW: Routes = {
   }),
   "GET /api/health/checks/alarms": ({ broker, context }) => {
     const { reason, complaint } = broker.hosts.pressure;
-    return reason ? context.json({ status: "failed", reason: complaint }, 503) : { status: "ok" };
+    return reason ? respondJson(context, { status: "failed", reason: complaint }, 503) : { status: "ok" };
   },
   "POST /api/session": ({ broker, user, context }) => {
     // A session that could beget another would never end.
