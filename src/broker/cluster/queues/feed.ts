@@ -85,6 +85,8 @@ export class Feed extends Outlet {
     if (this.#dry && arrived.length === 0) link.idle();
     this.#dry &&= link.draining;
     if (arrived.length > 0 && link.allowance === 0) this.#giveBackSoon();
+    // A receiver that shares its room with others tells of more only after it has been asked in vain.
+    if (link.allowance === 0) link.canSend();
     // One whose connection is congested gets nothing more until it has taken what is here.
     const wanted = arrived.length > 0 || this.#dry ? 0 : Math.min(link.allowance, this.#window);
     const wire = this.#wire;
@@ -104,6 +106,8 @@ export class Feed extends Outlet {
     if (!this.#wire.open) return;
     const { fleeting, browse } = this.options;
     if (browse === true || (fleeting === true && this.unsettled === 0)) return this.#wire.closeReceiver(CLOSED);
+    // This travels with the outcomes, so what the receiver has given back is not dealt to it again before the cancel.
+    this.#wire.grant(0);
     const cancelled = this.#line
       .call("cancel", { link: this.linkName, handed: this.#handed })
       .catch(ignore)
