@@ -121,6 +121,8 @@ export class Spout implements SendingEnd {
   /** The receiver takes no more, and may yet settle what it has. The rest goes back before a successor is served. */
   cancel(handed: number): void {
     for (const shipment of this.#unsettled.toArray()) if (shipment.id > handed) this.#takeBack(shipment);
+    // At once, because the next call may ask whether the queue is in use.
+    (this.#source.sender as Outlet).withdraw();
     this.#source.closeReceiver(CLOSED);
   }
 

@@ -53,10 +53,9 @@ const SERVICES: { readonly [Name in CallName]: Service<Name> } = {
     return count;
   },
 
-  async cancel({ runtime, catalog }, { link, handed }, from) {
+  async cancel({ catalog }, { link, handed }, from) {
     from?.spouts.get(link)?.cancel(handed);
     // The queue may have been meant to go with its last consumer.
-    await runtime.flushed();
     await catalog.agreed();
   },
 
