@@ -1,6 +1,11 @@
 // Clusters of brokers in this process, on a real PostgreSQL.
+import amqplib from "amqplib";
 import { createBroker } from "linkwire/broker";
+import { decode } from "linkwire/codec";
+import { openPostgresStore } from "../../src/store/postgres/open.js";
+import { freePort } from "../../tools/peers/broker.js";
 import { brokers, startBroker } from "../broker/start.js";
+import { proxyTo } from "../support/scenario.js";
 import { newSchema, startDatabase } from "./store-setup.js";
 
 export const storeIn = (postgres) => `${postgres.url}?schema=${newSchema()}`;
@@ -34,4 +39,32 @@ export async function putClustersForBrokers(t, { owners = 1 } = {}) {
     const { url, port } = gateway;
     return Object.defineProperties(members[0], { url: { value: url }, port: { value: port }, close: { value: close } });
   };
+}
+
+/** The name of each queue's owner, as the store has it. */
+export async function ownersIn(url) {
+  const store = await openPostgresStore(url, { log() {} });
+  const { members, revisions } = await store.look(0).finally(() => store.close());
+  const names = new Map(members.map(({ epoch, profile }) => [epoch, decode(profile).name]));
+  const queues = revisions.filter(({ queue }) => queue !== undefined);
+  return Object.fromEntries(queues.map(({ key, queue }) => [JSON.parse(key)[1], names.get(queue.owner)]));
+}
+
+export const named = (name, cluster = {}, options = {}) => ({ ...options, cluster: { name, ...cluster } });
+export const GATEWAY = named("gateway", { ownsQueues: false });
+
+/** A 0-9-1 connection and its confirming channel, whose errors reach a test through the calls that fail. */
+export async function channelTo(t, { url }) {
+  const connection = await amqplib.connect(url, { noDelay: true });
+  connection.on("error", () => {});
+  t.teardown(() => connection.close().catch(() => {}));
+  const channel = await connection.createConfirmChannel();
+  return channel.on("error", () => {});
+}
+
+/** Options for a member that the others reach through the proxy. */
+export async function behindProxy(t, name, options = {}) {
+  const port = await freePort();
+  const proxy = await proxyTo(t, port);
+  return [named(name, { port, advertise: `127.0.0.1:${proxy.port}` }, options), proxy];
 }
