@@ -1,6 +1,5 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { decode } from "../codec/standalone.js";
 import { AmqpError } from "../errors/amqp-error.js";
 import { HOST_RECORD, type Kind, definitionIn, needsOf } from "../nodes/host/definitions.js";
 import { SEEN_RECORD, queueOfSighting } from "../nodes/queue/duplicates.js";
@@ -11,12 +10,11 @@ import { DATA_FILE, openLmdbStore } from "../store/lmdb/open.js";
 import { parseAddress } from "../store/postgres/address.js";
 import { type ImportedEntry, importIntoPostgres } from "../store/postgres/import.js";
 import type { PostgresOptions } from "../store/postgres/open.js";
-import { POLICY_RECORD, type Policy } from "./policies.js";
 
 const NODE_KINDS: readonly string[] = ["distributor", "queue", "binding"] satisfies Kind[];
 
 /** Each of these kinds needs only those before it. No other needs anything. */
-const ORDER = [HOST_RECORD, POLICY_RECORD, ...NODE_KINDS];
+const ORDER = [HOST_RECORD, ...NODE_KINDS];
 
 export interface Copied {
   readonly definitions: number;
@@ -64,9 +62,6 @@ function refusePrepared(folder: string, records: readonly StoredRecord[]): void 
 
 function definitionOf(record: StoredRecord): Definition {
   const plain = { ...record, queue: undefined, durable: true, needs: [] };
-  if (record.kind === POLICY_RECORD) {
-    return { ...plain, needs: [{ kind: HOST_RECORD, key: (decode(record.value) as Policy).virtualHost }] };
-  }
   if (!NODE_KINDS.includes(record.kind)) return plain;
   const { host, definition } = definitionIn(record);
   const queue = "number" in definition ? { number: definition.number, owner: 0 } : undefined;

@@ -91,14 +91,19 @@ test("a connection that leads nowhere is replaced", async (t, store, proxy) => {
 });
 
 test("expelling gets past the locks of a member that froze in a write", async (t, store, proxy, { schema, direct }) => {
-  const other = await member(t, direct);
+  const [other, silent] = [await member(t, direct), await member(t, direct)];
   const striking = proxy.strike(hex(MARK), "unfinished");
   const frozen = t.rejects(store.amend([put(MARK), { kind: "delete", name: name("q1") }]), LOST);
   await striking;
   proxy.isDeaf = true;
   await until(async () => (await postgres.query(`select from ${schema}.cluster for update skip locked`)).length === 0);
   await other.beat(0);
-  await other.expel({ epoch: store.epoch, beats: 0 });
+  const expulsions = await Promise.allSettled([silent, store].map(({ epoch }) => other.expel({ epoch, beats: 0 })));
+  t.match(
+    expulsions,
+    [{ status: "rejected" }, { status: "fulfilled" }],
+    "one that it holds up does not hold up its own",
+  );
   await other.amend([{ kind: "move", name: name("q1"), to: { number: 1, owner: other.epoch } }]);
   await other.commit([marked(1)]);
   proxy.isDeaf = false;

@@ -126,7 +126,8 @@ export async function checkAfterADay(t, store, { isResolved = false } = {}) {
       t.strictSame([await bodies(admin, "debits", 1), (await admin.queueInfo("credits")).messageCount], [["free"], 0]);
       await admin.commitPrepared("transfer-1");
     }
-    t.match(await take(admin, "debits", 1), [{ body: "given back", deliveryCount: 1 }]);
+    const left = [{ body: "given back", deliveryCount: 1 }, ...(isResolved ? [{ body: "free" }] : [])];
+    t.match(await take(admin, "debits", left.length), left);
     t.strictSame(await bodies(admin, "credits", 1), ["sent"]);
   });
 

@@ -33,6 +33,8 @@ export interface PostgreSql extends AsyncDisposable {
   readonly process: Child;
   /** Runs SQL on a connection of its own. */
   query<Row extends object = Record<string, unknown>>(text: string, values?: unknown[]): Promise<Row[]>;
+  /** A schema and its data, as statements that `query` can run. */
+  dump(schema: string): Promise<string>;
   /** Shuts it down and keeps its data. With `kill`, every one of its processes gets SIGKILL. */
   halt(options?: { readonly kill?: boolean }): Promise<void>;
   /** Starts it after `halt`, on the same port. Resolves once it takes connections. */
@@ -129,6 +131,12 @@ class Server implements PostgreSql {
     } finally {
       await client.end();
     }
+  }
+
+  async dump(schema: string): Promise<string> {
+    const options = [`--dbname=${this.url}`, `--schema=${schema}`, "--no-owner", "--inserts"];
+    const script = await run([join(this.#installation.programs, "pg_dump"), ...options]);
+    return script.replace(/^\\(un)?restrict .*$/gm, "");
   }
 
   async start(): Promise<void> {

@@ -140,7 +140,8 @@ export class Database {
     this.#connecting.add(session);
     try {
       await session.connect();
-      const settings = JSON.stringify({ ...SETTINGS, lock_timeout: String(purpose.deadlineMs ?? 0) });
+      // An expulsion that waits for a lock must leave time for the next in line, which may be that of the lock's holder.
+      const settings = JSON.stringify({ ...SETTINGS, lock_timeout: String((purpose.deadlineMs ?? 0) / 5) });
       const values = [this.#nameOf(purpose), this.address.schema, purpose.durable === true, settings];
       const [pid, isReadOnly] = (await session.query({ text: SET_UP, values }))[0]!;
       if (isReadOnly) throw new Error("the server is a standby, or read-only");

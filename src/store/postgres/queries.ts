@@ -106,7 +106,8 @@ export function heldUnder(name: string | undefined): Query<HeldTransaction[]> {
 export const REPLICATION: Query<Replication> = {
   text: `
     select current_setting('synchronous_standby_names') <> '',
-      array(select name || ' = off' from unnest(array['fsync', 'full_page_writes']) name where current_setting(name) = 'off')
+      array(select name || ' = off' from unnest(array['fsync', 'full_page_writes']) name
+        where current_setting(name) = 'off')
     from check_lease($1, $2, $3)`,
   decode: ([row]) => ({ synchronous: row![0] as boolean, hazards: row![1] as string[] }),
 };

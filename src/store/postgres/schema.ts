@@ -3,11 +3,12 @@ import { Refusal, type Session } from "./session.js";
 import { DEFINITIONS } from "./sql/definitions.js";
 import { ENTRIES } from "./sql/entries.js";
 import { MEMBERS } from "./sql/members.js";
+import { SWEEPING } from "./sql/sweeping.js";
 import { TABLES } from "./sql/tables.js";
 import { VERDICTS } from "./sql/verdicts.js";
 
 /** Each takes the schema to the next version. Once released, one never changes. */
-const MIGRATIONS = [TABLES + DEFINITIONS + MEMBERS + VERDICTS + ENTRIES];
+const MIGRATIONS = [TABLES + DEFINITIONS + MEMBERS + VERDICTS + ENTRIES + SWEEPING];
 
 /** Covers what the nodes put in the store as well as its tables and routines. */
 export const SCHEMA_VERSION = MIGRATIONS.length;

@@ -20,7 +20,7 @@ export class Refusal extends Error {
   }
 }
 
-/** A lost connection, a deadlock, a cancellation or shutdown, a demoted primary, a lock's timeout, no free connection. */
+/** A lost connection, a deadlock, a cancellation or shutdown, a demoted primary, a lock's timeout, no free slot. */
 const PASSING = /^(?:08|40|57|25006|55P03|53300)/;
 
 /** What `pg` says itself, with no code, when a password is missing or the server has no TLS. */

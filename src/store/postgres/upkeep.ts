@@ -10,7 +10,7 @@ const SWEEP = { text: "select * from sweep($1, $2)", values: [5000, 32 * 1024 * 
 
 const MIN_GARBAGE = { rows: 20_000, bytes: 16 * 1024 * 1024 };
 
-/** A vacuum reads all of the indexes, so it waits for garbage in proportion: as many bytes, or a fifth of their rows. */
+/** A vacuum reads the indexes whole, so it waits for garbage in proportion: as many bytes, or a fifth of their rows. */
 const INDEX_BYTES_PER_DEAD_ROW = 250;
 const INDEX_BYTES = {
   text: `

@@ -36,7 +36,8 @@ create function remove_definitions(ids bytea[], next_version bigint) returns voi
 begin
   while cardinality(ids) > 0 loop
     perform drop_queues(lock_definitions(ids));
-    update definitions set version = next_version, value = null, durable = null, tied_to = null, queue = null, owner = null
+    update definitions
+    set version = next_version, value = null, durable = null, tied_to = null, queue = null, owner = null
     where id = any(ids);
     delete from needs where dependent = any(ids);
     ids := array(select dependent from needs where needed = any(ids));
@@ -51,10 +52,12 @@ declare
   needed_ids bytea[];
 begin
   perform lock_definitions(array(
-    select sha256(decode(name, 'hex')) from json_to_recordset(amendments) as (kind text, name text) where kind = 'delete'
+    select sha256(decode(name, 'hex')) from json_to_recordset(amendments) as (kind text, name text)
+    where kind = 'delete'
   ));
   for a in select * from json_to_recordset(amendments) as (
-    kind text, name text, queue bigint, owner int, value text, durable boolean, tied_to int, needs text[], replaces boolean
+    kind text, name text, queue bigint, owner int, value text, durable boolean, tied_to int,
+    needs text[], replaces boolean
   ) loop
     its_id := sha256(decode(a.name, 'hex'));
     select * into present from definitions where id = its_id;
@@ -76,9 +79,9 @@ begin
         continue when exists (select from definitions where queue = a.queue);
         continue when exists (select from dropped where queue = a.queue);
       end if;
-      insert into definitions
-      values (its_id, decode(a.name, 'hex'), next_version, decode(a.value, 'hex'), a.durable, a.tied_to, a.queue, a.owner)
-      on conflict (id) do update set version = excluded.version, value = excluded.value, durable = excluded.durable,
+      insert into definitions values (
+        its_id, decode(a.name, 'hex'), next_version, decode(a.value, 'hex'), a.durable, a.tied_to, a.queue, a.owner
+      ) on conflict (id) do update set version = excluded.version, value = excluded.value, durable = excluded.durable,
         tied_to = excluded.tied_to, queue = excluded.queue, owner = excluded.owner;
       if present.queue is not null and present.queue is distinct from a.queue then
         perform drop_queues(array[present.queue]);

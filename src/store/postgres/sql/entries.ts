@@ -20,7 +20,9 @@ begin
   select coalesce(array_agg(queue) filter (where queue <> all(drops)), '{}'), min(queue) filter (where owner <> caller)
   into owned, foreign_queue
   from (select queue, owner from definitions where queue = any(queues) order by queue for share) claimed;
-  if foreign_queue is not null then perform lease_lost(format('This member does not own queue %s', foreign_queue)); end if;
+  if foreign_queue is not null then
+    perform lease_lost(format('This member does not own queue %s', foreign_queue));
+  end if;
   if cardinality(drops) > 0 then
     perform remove_definitions(array(select id from definitions where queue = any(drops)), next_version);
     perform publish(next_version);
@@ -38,9 +40,9 @@ begin
   with added as (
     insert into entries
     select queue, rank, pos, size, expiry, delivery_count, ids[place], lane, format, envelope, bytes from (
-      select unnest(queues) queue, unnest(its_lanes) lane, unnest(ranks) rank, unnest(positions) pos, unnest(sizes) size,
-        unnest(expiries) expiry, unnest(delivery_counts) delivery_count, unnest(formats) format,
-        unnest(envelopes) envelope, unnest(own_bytes) bytes, unnest(places) place
+      select unnest(queues) queue, unnest(its_lanes) lane, unnest(ranks) rank, unnest(positions) pos,
+        unnest(sizes) size, unnest(expiries) expiry, unnest(delivery_counts) delivery_count,
+        unnest(formats) format, unnest(envelopes) envelope, unnest(own_bytes) bytes, unnest(places) place
     ) e where (queue in (select unnest(owned))) is true
     returning queue, lane, size, position
   )
@@ -67,7 +69,8 @@ begin
     ) used;
   end if;
   perform insert_entries(
-    owned, queues, its_lanes, ranks, positions, sizes, expiries, delivery_counts, formats, envelopes, own_bytes, places, ids
+    owned, queues, its_lanes, ranks, positions, sizes, expiries, delivery_counts, formats, envelopes, own_bytes,
+    places, ids
   );
 end $$;
 
@@ -108,7 +111,8 @@ begin
   for gone in
     with removed as (
       delete from entries where ctid = any(array(
-        select e.ctid from unnest(queues, its_lanes, ranks, positions, spans) run(queue, lane, rank, pos, span), lateral (
+        select e.ctid
+        from unnest(queues, its_lanes, ranks, positions, spans) run(queue, lane, rank, pos, span), lateral (
           select ctid from entries
           where queue = run.queue and lane = run.lane and rank between run.rank and run.rank + run.span
             and position between run.pos and run.pos + run.span and position - run.pos = rank - run.rank
@@ -119,7 +123,8 @@ begin
     select queue, lane, count(*) count, sum(size) bytes, array_agg(body) filter (where body is not null) bodies
     from removed group by queue, lane
   loop
-    update lanes set count = count - gone.count, bytes = bytes - gone.bytes where queue = gone.queue and lane = gone.lane;
+    update lanes set count = count - gone.count, bytes = bytes - gone.bytes
+    where queue = gone.queue and lane = gone.lane;
     released := released || gone.bodies;
   end loop;
   if cardinality(released) > 0 then perform release_bodies(released); end if;
@@ -134,7 +139,8 @@ begin
     where value is null and (queue = 0 or queue = any(owned))
   ));
   insert into records
-  select sha256(name), queue, name, value, part_of from unnest(names, its_values, queues, parts_of) r(name, value, queue, part_of)
+  select sha256(name), queue, name, value, part_of
+  from unnest(names, its_values, queues, parts_of) r(name, value, queue, part_of)
   where value is not null and (queue = 0 or queue = any(owned))
   on conflict (id) do update set queue = excluded.queue, value = excluded.value;
 end $$;
@@ -168,50 +174,5 @@ begin
     end if;
     exit when max_bytes <= 0;
   end loop;
-end $$;
-
--- Does a bounded share of the clearing up. It needs no lease, because nobody can see what it removes.
-create function sweep(max_rows int, max_bytes bigint, out swept_rows bigint, out swept_bytes bigint, out has_more boolean)
-language plpgsql as $$
-declare
-  seen_by_all bigint := (select min(seen) from beats);
-  queues bigint[] := array(select queue from dropped order by queue limit 100 for update skip locked);
-  its_queue bigint;
-  released bigint[] := '{}';
-  gone record;
-begin
-  swept_rows := 0;
-  swept_bytes := 0;
-  has_more := cardinality(queues) = 100;
-  foreach its_queue in array queues loop
-    with removed as (
-      delete from entries where ctid = any(array(
-        select ctid from (
-          select ctid, sum(size) over (rows unbounded preceding) - size as preceding_bytes
-          from (select ctid, size from entries where queue = its_queue limit max_rows) first
-        ) counted where preceding_bytes < max_bytes
-      )) returning size, body
-    ), forgotten as (
-      delete from records where ctid = any(array(select ctid from records where queue = its_queue limit max_rows)) returning 1
-    )
-    select count(*) + (select count(*) from forgotten) count, coalesce(sum(size), 0) bytes,
-      array_agg(body) filter (where body is not null) bodies
-    into gone from removed;
-    released := released || gone.bodies;
-    swept_rows := swept_rows + gone.count;
-    swept_bytes := swept_bytes + gone.bytes;
-    if swept_rows >= max_rows or swept_bytes >= max_bytes then
-      has_more := true;
-      exit;
-    end if;
-    delete from dropped where queue = its_queue;
-  end loop;
-  perform release_bodies(released);
-
-  delete from definitions where ctid = any(array(
-    select ctid from definitions where value is null and version <= seen_by_all for update skip locked
-  ));
-  delete from versions where ctid = any(array(select ctid from versions where version < seen_by_all for update skip locked));
-  swept_rows := swept_rows + sweep_verdicts();
 end $$;
 `;

@@ -77,7 +77,9 @@ create function beat(
 ) returns void language plpgsql as $$
 begin
   perform check_lease(caller, its_holder, confirmed);
-  if has_diverged(known, known_stamp) then perform lease_lost('The database has lost definitions that it had shown'); end if;
+  if has_diverged(known, known_stamp) then
+    perform lease_lost('The database has lost definitions that it had shown');
+  end if;
   update beats set beats = its_beats, seen = its_seen where epoch = caller and beats < its_beats;
   if not found then perform lease_lost(); end if;
 end $$;
@@ -85,7 +87,9 @@ end $$;
 create function expel(caller int, its_holder uuid, confirmed bigint, suspect int, its_beats bigint) returns void
 language plpgsql as $$
 declare
-  suspect_holder uuid := (select holder from members join beats using (epoch) where epoch = suspect and beats = its_beats);
+  suspect_holder uuid := (
+    select holder from members join beats using (epoch) where epoch = suspect and beats = its_beats
+  );
   next_version bigint;
 begin
   perform check_lease(caller, its_holder, confirmed);

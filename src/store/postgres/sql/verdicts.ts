@@ -19,7 +19,8 @@ begin
       update verdicts set verdict = r.verdict, name = null, details = null where id = r.id and verdict = 'held';
       answer := found::text;
     else
-      insert into verdicts (id, coordinator, verdict, name, details) values (r.id, r.coordinator, r.verdict, r.name, r.details)
+      insert into verdicts (id, coordinator, verdict, name, details)
+      values (r.id, r.coordinator, r.verdict, r.name, r.details)
       on conflict do nothing returning verdict into answer;
       if not found then
         -- Either it has a verdict, or another is held under its name.
@@ -33,27 +34,5 @@ begin
   answer := array_to_string(answers, ' ');
   update members set outcome = answer where epoch = caller;
   return answer;
-end $$;
-
-create function sweep_verdicts() returns bigint language plpgsql as $$
-declare
-  swept bigint;
-begin
-  delete from verdicts where ctid = any(array(
-    select v.ctid from (
-      select 'committed' verdict, -1 above, 2147483647 below
-      union all
-      -- The gaps between the members' epochs, so as not to look at what has to be kept for them.
-      select 'aborted', lag(epoch, 1, -1) over (order by epoch), epoch
-      from (select epoch from members union all select 2147483647) bounds
-    ) gap, lateral (
-      select ctid from verdicts
-      where verdict = gap.verdict and coordinator > gap.above and coordinator < gap.below
-        and not exists (select from records where part_of = verdicts.id offset 0)
-      for update skip locked
-    ) v
-  ));
-  get diagnostics swept = row_count;
-  return swept;
 end $$;
 `;
