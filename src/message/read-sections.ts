@@ -1,7 +1,7 @@
 import { readRecord } from "../codec/read-value.js";
-import { Reader } from "../codec/reader.js";
+import type { Reader } from "../codec/reader.js";
 import type { Typed } from "../codec/typed.js";
-import { type Header, type Properties, readHeaderFields, readPropertiesFields } from "./fixed-sections.generated.js";
+import { copyHeaderFields, copyPropertiesFields } from "./fixed-sections.generated.js";
 import type { ExactMessage, MessageFields } from "./message.js";
 import type { Origin } from "./origin.js";
 import { exactBody } from "./read-body.js";
@@ -17,7 +17,6 @@ export const MAP_SECTIONS: readonly MapSection[] = [
   "applicationProperties",
   "footer",
 ];
-const DEFAULT_HEADER = readHeaderFields(new Reader(Uint8Array.of(0x45)));
 
 /** A reader at the map of a section, unless the message has none. */
 export function openMap(origin: Origin, section: MapSection): Reader | undefined {
@@ -43,37 +42,15 @@ export function readMap(
 }
 
 export function copyHeader<Time>(origin: Origin, target: Unfinished<Time>): void {
-  const reader = origin.open(0, origin.headerEnd);
-  const header: Header = reader ? readHeaderFields(reader) : DEFAULT_HEADER;
-  target.durable = header.durable;
-  target.priority = header.priority;
-  if (header.ttlMs !== undefined) target.ttlMs = header.ttlMs;
-  target.firstAcquirer = header.firstAcquirer;
-  target.deliveryCount = header.deliveryCount;
+  copyHeaderFields(origin.open(0, origin.headerEnd), target);
 }
 
-// Spelled out, because a store under a computed name costs several times as much.
 export function copyProperties<Time>(
   origin: Origin,
   target: Unfinished<Time>,
   toTime: (timestamp: Typed<"timestamp">) => Time,
 ): void {
-  const reader = origin.open(origin.messageAnnotationsEnd, origin.propertiesEnd);
-  if (reader === undefined) return;
-  const from: Properties = readPropertiesFields(reader);
-  if (from.messageId !== undefined) target.messageId = from.messageId;
-  if (from.userId !== undefined) target.userId = from.userId;
-  if (from.to !== undefined) target.to = from.to;
-  if (from.subject !== undefined) target.subject = from.subject;
-  if (from.replyTo !== undefined) target.replyTo = from.replyTo;
-  if (from.correlationId !== undefined) target.correlationId = from.correlationId;
-  if (from.contentType !== undefined) target.contentType = from.contentType;
-  if (from.contentEncoding !== undefined) target.contentEncoding = from.contentEncoding;
-  if (from.absoluteExpiryTime !== undefined) target.absoluteExpiryTime = toTime(from.absoluteExpiryTime);
-  if (from.creationTime !== undefined) target.creationTime = toTime(from.creationTime);
-  if (from.groupId !== undefined) target.groupId = from.groupId;
-  if (from.groupSequence !== undefined) target.groupSequence = from.groupSequence;
-  if (from.replyToGroupId !== undefined) target.replyToGroupId = from.replyToGroupId;
+  copyPropertiesFields(origin.open(origin.messageAnnotationsEnd, origin.propertiesEnd), target, toTime);
 }
 
 export function exactMessage(origin: Origin): ExactMessage {

@@ -84,7 +84,7 @@ function emitReader(composite: Composite): string[] {
   ];
   if (shape === "section") {
     const names = fields.map((field) => quote(field.name)).join(", ");
-    return [`export const ${constant}_FIELDS = [${names}] as const;`, ...body];
+    return [`export const ${constant}_FIELDS = [${names}] as const;`, ...body, ...emitCopier(composite)];
   }
   return [
     ...(fields.length > 0 ? [] : [`export const ${constant}: ${type} = Object.freeze({ kind: ${quote(name)} });`]),
@@ -94,6 +94,31 @@ function emitReader(composite: Composite): string[] {
     `  return read${pascal(name)}Fields(reader);`,
     "}",
     ...body,
+  ];
+}
+
+/** A reader that stores the fields which have a value on a message, with no record in between. */
+function emitCopier(composite: Composite): string[] {
+  const fields = fieldsOf(composite);
+  const hasTimes = fields.some((field) => field.type === "timestamp");
+  const members = fields.map(({ name, type, code }) => `${name}?: ${type === "timestamp" ? "Time" : code.type}`);
+  const target = `target: { ${members.join(" | undefined; ")} | undefined }`;
+  const signature = hasTimes
+    ? `<Time>(reader: Reader | undefined, ${target}, toTime: (timestamp: Typed<"timestamp">) => Time)`
+    : `(reader: Reader | undefined, ${target})`;
+  const defaults = fields.filter(fallback).map((field) => `  target.${field.name} = ${fallback(field)};`);
+  return [
+    `export function copy${pascal(composite.name)}Fields${signature}: void {`,
+    ...defaults,
+    "  if (reader === undefined) return;",
+    "  const outerEnd = reader.end;",
+    `  const count = reader.enterList(${quote(composite.name)});`,
+    ...fields.map(({ name, type, code, label }, index) => {
+      const store = `target.${name} = ${type === "timestamp" ? "toTime(value)" : "value"}`;
+      return `  if (count > ${index}) { const value = ${code.read(label)}; if (value !== undefined) ${store}; }`;
+    }),
+    `  reader.leave(outerEnd, count - ${fields.length});`,
+    "}",
   ];
 }
 
