@@ -1,4 +1,4 @@
-import { keyAt, textAt } from "./read-text.js";
+import { keyAt, valueTextAt } from "./read-repeated-text.js";
 import { readPlain } from "./read-value.js";
 import type { Reader } from "./reader.js";
 
@@ -34,7 +34,7 @@ export function readSmallRecord(reader: Reader): Record<string, unknown> | undef
     if (code === 0xa1 && valueAt + 1 < end) {
       at = valueAt + 2 + bytes[valueAt + 1]!;
       if (at > end) break;
-      value = textAt(bytes, valueAt + 2, at - valueAt - 2);
+      value = valueTextAt(bytes, valueAt + 2, at - valueAt - 2);
     } else if (code === 0x71 && valueAt + 5 <= end) {
       at = valueAt + 5;
       value = (bytes[at - 4]! << 24) | (bytes[at - 3]! << 16) | (bytes[at - 2]! << 8) | bytes[at - 1]!;

@@ -353,3 +353,13 @@ t.test("rhea and Linkwire read each other's messages", async (t) => {
   t.strictSame({ ...message }, ours);
   t.match(hex(encodeMessage(message)), /005377.*005378/, "rhea's early footer is forwarded in its proper place");
 });
+
+t.test("short property values that repeat, or differ only in the middle, are each read as sent", async (t) => {
+  const values = ["a1-tail", "a2-tail", "7", "__proto__", "né-tail", "x".repeat(20), "x".repeat(21)];
+  const sent = values.flatMap((value) => [...Array(40).fill(value), ...values]);
+  const read = sent.map((value) => decodeMessage(encodeMessage({ applicationProperties: { value } })));
+  t.strictSame(
+    read.map((message) => message.applicationProperties.value),
+    sent,
+  );
+});

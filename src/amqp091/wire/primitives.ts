@@ -1,6 +1,6 @@
 import { isUtf8 } from "node:buffer";
 import type { Layout } from "buffer-layout";
-import { keyAt } from "../../codec/read-text.js";
+import { keyAt } from "../../codec/read-repeated-text.js";
 import type { Reader } from "../../codec/reader.js";
 import type { Writer } from "../../codec/writer.js";
 
