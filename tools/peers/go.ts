@@ -12,7 +12,7 @@ const MODULE = join(PEER_SOURCES, "go");
 const OLDEST_MINOR = 25;
 
 /** Gives the Go on PATH if it can build the module, or else conda-forge's: Debian's is too old. */
-export async function installGo(): Promise<string> {
+async function installGo(): Promise<string> {
   const found = /go1\.(\d+)/.exec(await run(["go", "version"]).catch(() => ""));
   if (Number(found?.[1]) >= OLDEST_MINOR) return "go";
   return join(await condaPrefix("golang", [`go-nocgo>=1.${OLDEST_MINOR}`]), "bin/go");

@@ -2,7 +2,7 @@
 import { installArtemis } from "./artemis.js";
 import { installBrokerJ } from "./broker-j.js";
 import { installChromium } from "./chromium.js";
-import { installGo } from "./go.js";
+import { goProgram } from "./go.js";
 import { classPath, PROTONJ2, QPID_JMS, RABBITMQ_JAVA } from "./java.js";
 import { installPostgreSql } from "./postgresql.js";
 import { installProton } from "./proton.js";
@@ -20,7 +20,8 @@ const PEERS: Record<string, () => Promise<unknown>> = {
   "Python for pika and Celery": installPythonClients,
   Bunny: installBunny,
   NestJS: nestProgram,
-  Go: installGo,
+  // One program fills Go's build cache, which tests that run side by side would each do.
+  Go: () => goProgram("typed"),
   PostgreSQL: installPostgreSql,
   Chromium: installChromium,
 };

@@ -26,6 +26,8 @@ export function cLibrary(header: string, ...debian: string[]): Tool {
   return { name: `a C compiler with ${header}`, probe, debian: ["gcc", "libc6-dev", ...debian] };
 }
 
+let listsUpdated: Promise<string> | undefined;
+
 /** Makes sure of each tool. As root on Debian, it installs those that are missing. */
 export async function requireTools(...tools: Tool[]): Promise<void> {
   const canInstall = process.getuid?.() === 0 && existsSync("/etc/debian_version");
@@ -36,7 +38,7 @@ export async function requireTools(...tools: Tool[]): Promise<void> {
       await exclusively("apt", async () => {
         console.error(`Installing ${debian.join(" ")}`);
         const env = { DEBIAN_FRONTEND: "noninteractive" };
-        await run(["apt-get", "update"]);
+        await (listsUpdated ??= run(["apt-get", "update"]));
         await run(["apt-get", "install", "--yes", "--no-install-recommends", ...debian], { env });
       });
       if (await isPresent(tool)) continue;
