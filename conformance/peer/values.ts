@@ -17,7 +17,7 @@ export function hex(digits: string): Buffer {
 }
 
 function unsigned(value: number | bigint, width: number): Buffer {
-  const bytes = Buffer.alloc(8);
+  const bytes = Buffer.allocUnsafe(8);
   bytes.writeBigUInt64BE(BigInt.asUintN(64, BigInt(value)));
   return bytes.subarray(8 - width);
 }
