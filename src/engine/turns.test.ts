@@ -71,3 +71,17 @@ t.test("a shut window stalls no other session", async (t) => {
     "[1] transfer(handle=0 deliveryId=0 deliveryTag=0) +1",
   ]);
 });
+
+t.test("idle links whose sending ends ask after one another stop taking turns", async (t) => {
+  const partner = Partner.begun();
+  const senders = ["a", "b", "c"].map((name) => partner.sender({ name }));
+  let turns = 0;
+  for (const [handle, { app }] of senders.entries()) {
+    // As a queue does, whichever of its receivers has the turn.
+    app.onFlow = () => ++turns < 1000 && senders.forEach(({ wire }) => wire.hasRoom());
+    partner.says(credit(1, { handle, incomingWindow: 0 }));
+  }
+  turns = 0;
+  partner.says(flow({ incomingWindow: 10 }));
+  t.equal(turns, 3);
+});

@@ -3,7 +3,7 @@ import type { Scheduler, Task } from "../link/scheduler.js";
 import type { Attachment } from "./attachment.js";
 import type { Output } from "./output.js";
 
-/** The most that one link may spend while others wait. A frame costs one, and one more for each 2 KiB. */
+/** The most that one turn may spend while others wait. A frame costs one, and one more for each 2 KiB. */
 const MAX_TURN = 32;
 
 /** Shares a connection's output, and each session's window, between the links that have something to send. */
@@ -11,7 +11,7 @@ export class Turns implements Task {
   readonly #scheduler: Scheduler;
   readonly #output: Output;
   readonly #queue = new Deque<Attachment>();
-  #current: Attachment | undefined = undefined;
+  /** What is left of the turn, and 0 between turns. */
   #allowance = 0;
   scheduled = false;
 
@@ -23,7 +23,8 @@ export class Turns implements Task {
   /** Whether this link may write a transfer now. If not, it is given a turn when it may. */
   admit(link: Attachment): boolean {
     if (link.awaitsTurn) return false;
-    const mustYield = this.#queue.length > 0 && (this.#current !== link || this.#allowance <= 0);
+    // A turn is spent on any link that its node deals to. Were the others put off, idle ones would take turns for ever.
+    const mustYield = this.#queue.length > 0 && this.#allowance <= 0;
     if (mustYield || this.#output.congested) {
       this.enqueue(link);
       return false;
@@ -32,7 +33,7 @@ export class Turns implements Task {
   }
 
   spend(payloadBytes: number): void {
-    if (this.#current !== undefined) this.#allowance -= 1 + (payloadBytes >> 11);
+    if (this.#allowance > 0) this.#allowance -= 1 + (payloadBytes >> 11);
   }
 
   enqueue(link: Attachment): void {
@@ -46,10 +47,9 @@ export class Turns implements Task {
       const share = Math.floor(this.#queue.first!.session.remoteWindow / this.#queue.length);
       const link = this.#queue.shift()!;
       link.awaitsTurn = false;
-      this.#current = link;
       this.#allowance = Math.max(1, Math.min(MAX_TURN, share));
       link.takeTurn();
     }
-    this.#current = undefined;
+    this.#allowance = 0;
   }
 }
