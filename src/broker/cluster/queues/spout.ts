@@ -1,6 +1,5 @@
 import { decodeExact } from "../../../codec/standalone.js";
 import type { AttachRequest } from "../../../link/attach.js";
-import { Chain, type Chained } from "../../../link/chain.js";
 import { Delivery, type Holder, isTerminal } from "../../../link/delivery.js";
 import { type Closure, Link, type ReceivingEnd, type SendingEnd } from "../../../link/link.js";
 import { ACCEPTED } from "../../../message/delivery-state.js";
@@ -17,14 +16,12 @@ import { type HandoutsRequest, elsewhere } from "../wire/protocol.js";
 const CLOSED: Closure = { error: undefined, destroy: true };
 
 /** A handout on its way to another member. Settled with no outcome, it has reached no receiver. */
-class Shipment extends Delivery implements Holder, Chained<Shipment> {
-  readonly #unsettled: Chain<Shipment>;
+class Shipment extends Delivery implements Holder {
+  readonly #unsettled: Map<number, Shipment>;
   readonly id: number;
   readonly handout: Handout;
-  previous: Shipment | undefined = undefined;
-  next: Shipment | undefined = undefined;
 
-  constructor(unsettled: Chain<Shipment>, id: number, handout: Handout) {
+  constructor(unsettled: Map<number, Shipment>, id: number, handout: Handout) {
     const { message, expiresAt, deliveryCount, redelivered, outlet } = handout;
     const fields = { id, behind: outlet.queue.messageCount, expiresAt, deliveryCount, redelivered, message };
     super(outlet.queue.context.scheduler, encodeShipment(fields), "at-least-once");
@@ -32,7 +29,7 @@ class Shipment extends Delivery implements Holder, Chained<Shipment> {
     this.id = id;
     this.handout = handout;
     handout.holder = this;
-    unsettled.add(this);
+    unsettled.set(id, this);
   }
 
   override run(): void {
@@ -41,14 +38,14 @@ class Shipment extends Delivery implements Holder, Chained<Shipment> {
   }
 
   passOn(): void {
-    if (!this.#unsettled.delete(this)) return;
+    if (!this.#unsettled.delete(this.id)) return;
     this.handout.state = this.state;
     this.handout.settledByReceiver = this.settledByReceiver;
     this.handout.run();
   }
 
   onSenderChange(): void {
-    this.#unsettled.delete(this);
+    this.#unsettled.delete(this.id);
     this.confirm();
   }
 }
@@ -58,7 +55,7 @@ export class Spout implements SendingEnd {
   readonly #guest: Guest;
   readonly #name: string;
   readonly #presettled: boolean;
-  readonly #unsettled = new Chain<Shipment>();
+  readonly #unsettled = new Map<number, Shipment>();
   readonly #source: Link;
   #wire!: Link;
   #lastId = 0;
@@ -111,16 +108,13 @@ export class Spout implements SendingEnd {
     });
   }
 
-  /** Mostly one of the first. */
   handout(id: number): Handout | undefined {
-    let shipment = this.#unsettled.first;
-    while (shipment !== undefined && shipment.id !== id) shipment = shipment.next;
-    return shipment?.handout;
+    return this.#unsettled.get(id)?.handout;
   }
 
   /** The receiver takes no more, and may yet settle what it has. The rest goes back before a successor is served. */
   cancel(handed: number): void {
-    for (const shipment of this.#unsettled.toArray()) if (shipment.id > handed) this.#takeBack(shipment);
+    for (const shipment of [...this.#unsettled.values()]) if (shipment.id > handed) this.#takeBack(shipment);
     // At once, because the next call may ask whether the queue is in use.
     (this.#source.sender as Outlet).withdraw();
     this.#source.closeReceiver(CLOSED);
@@ -141,7 +135,7 @@ export class Spout implements SendingEnd {
 
   onReceiverClosed(closure: Closure): void {
     this.#guest.spouts.delete(this.#name);
-    for (const shipment of this.#unsettled.toArray()) {
+    for (const shipment of [...this.#unsettled.values()]) {
       // Nobody knows whether it reached the receiver, and one that takes its messages settled must not get any twice.
       shipment.handout.exposed = shipment.exposed;
       if (shipment.exposed && this.#presettled) shipment.state = ACCEPTED;
