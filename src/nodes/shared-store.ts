@@ -78,6 +78,17 @@ export interface HeldTransaction {
   readonly details: Uint8Array;
 }
 
+/** What a transaction counts for while it is held, and how much may be held on the same account. */
+export interface Charge {
+  readonly account: string;
+  readonly bytes: number;
+  readonly maxCount: number;
+  readonly maxBytes: number;
+}
+
+/** Why a transaction was not held, and has the verdict `aborted` instead. */
+export type Obstacle = "name-taken" | "too-many" | "too-large";
+
 export interface Replication {
   /** Whether a commit waits for a standby. */
   readonly synchronous: boolean;
@@ -131,8 +142,8 @@ export interface SharedStore extends Store {
    * the coordinator is a member.
    */
   decide(id: string, verdict: "committed" | "aborted"): Promise<Verdict>;
-  /** As `decide`. If another is held under that name, the verdict is `aborted`. */
-  hold(transaction: HeldTransaction): Promise<Verdict>;
+  /** As `decide`, in a time that does not grow with what is held. The limits also bind calls that come at once. */
+  hold(transaction: HeldTransaction, charge: Charge): Promise<Verdict | Obstacle>;
   /** Oldest first. With a name, only that one. */
   held(name?: string): Promise<HeldTransaction[]>;
   /** Replaces the verdict `held`. Returns false if this call found another. */

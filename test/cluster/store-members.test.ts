@@ -14,6 +14,7 @@ import {
   putQueue,
   startDatabase,
   text,
+  UNLIMITED,
   until,
 } from "./store-setup.js";
 
@@ -69,7 +70,7 @@ test("a member that has not beaten is expelled, and can write nothing", async (t
     () => b.beat(0),
     () => b.expel({ epoch: a.epoch, beats: 0 }),
     () => b.decide("2-1", "committed"),
-    () => b.hold({ id: "2-1", name: "n", details: bytes("") }),
+    () => b.hold({ id: "2-1", name: "n", details: bytes("") }, UNLIMITED),
     () => b.release("2-1", "committed"),
   ];
   for (const write of writes) {
@@ -278,15 +279,39 @@ test("the first verdict holds", async (t, a, b) => {
 
 test("a transaction is held under a name until it is released", async (t, a, b) => {
   const [first, second] = ["1-z", "1-a"].map((id) => ({ id, name: `\0${id}`.repeat(3000), details: bytes(id) }));
-  t.strictSame([await a.hold(first), await a.hold(second), await a.hold(first)], ["held", "held", "held"]);
+  t.strictSame(
+    [await a.hold(first, UNLIMITED), await a.hold(second, UNLIMITED), await a.hold(first, UNLIMITED)],
+    ["held", "held", "held"],
+  );
   t.equal(await b.decide(first.id, "aborted"), "held");
-  t.equal(await b.hold({ ...first, id: "2-1" }), "aborted");
+  t.equal(await b.hold({ ...first, id: "2-1" }, UNLIMITED), "name-taken");
   t.equal(await b.decide("2-1", "committed"), "aborted");
   t.strictSame([await b.held(), await b.held(second.name), await b.held("none")], [[first, second], [second], []]);
   t.strictSame([await b.release(first.id, "aborted"), await a.release(first.id, "committed")], [true, false]);
-  t.equal(await a.hold(first), "aborted");
+  t.equal(await a.hold(first, UNLIMITED), "aborted");
   t.equal(await a.release("1-unknown", "committed"), false);
-  t.equal(await b.hold({ ...first, id: "2-2" }), "held", "its name is free again");
+  t.equal(await b.hold({ ...first, id: "2-2" }, UNLIMITED), "held", "its name is free again");
+});
+
+test("an account's limits hold whoever asks, and at once", async (t, a, b, { count }) => {
+  let serial = 0;
+  const hold = (store, charge) => {
+    const id = `${store.epoch}-${++serial}`;
+    return store.hold({ id, name: id, details: bytes("") }, { ...UNLIMITED, ...charge });
+  };
+  const race = (charge) => Promise.all([a, b, a, b, a, b].map((store) => hold(store, charge)));
+  const [few, small] = await Promise.all([race({ account: "few", maxCount: 4 }), race({ bytes: 10, maxBytes: 30 })]);
+  t.strictSame(few.sort(), ["held", "held", "held", "held", "too-many", "too-many"]);
+  t.strictSame(small.sort(), ["held", "held", "held", "too-large", "too-large", "too-large"]);
+  t.equal(await hold(a, { maxBytes: 30 }), "too-large");
+  t.equal(await b.decide(`${a.epoch}-${serial}`, "committed"), "aborted", "what is refused is aborted");
+
+  const held = await a.held();
+  t.equal(await a.hold(held[0], { ...UNLIMITED, maxCount: 0 }), "held", "a repeat gets the same answer");
+  await Promise.all(held.flatMap(({ id }) => [a.release(id, "committed"), b.release(id, "aborted")]));
+  const again = await race({ bytes: 10, maxBytes: 30 });
+  t.equal(again.filter((answer) => answer === "held").length, 3, "each release makes room once");
+  await until(async () => (await count("accounts")) === 1);
 });
 
 test("a verdict is kept only while somebody may ask for it", async (t, a, b, { schema }) => {
@@ -294,7 +319,7 @@ test("a verdict is kept only while somebody may ask for it", async (t, a, b, { s
   const part = record("2-with/part/1", 1, PART_RECORD);
   await a.amend([putQueue(1, a.epoch)]);
   await a.commit([{ kind: "put", record: part }]);
-  await b.hold({ id: "2-held", name: "n", details: bytes("") });
+  await b.hold({ id: "2-held", name: "n", details: bytes("") }, UNLIMITED);
   await b.decide("2-aborted", "aborted");
   await b.decide("2-with/part", "committed");
   await b.decide("2-done", "committed");

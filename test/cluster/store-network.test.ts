@@ -14,6 +14,7 @@ import {
   put,
   putQueue,
   startDatabase,
+  UNLIMITED,
   until,
 } from "./store-setup.js";
 
@@ -48,7 +49,7 @@ for (const fault of ["answerLost", "requestLost"]) {
     t.strictSame(await keysIn(store), [MARK, "q1"]);
 
     const id = `1-${MARK}`;
-    t.equal(await struck(MARK, () => store.hold({ id, name: "n", details: bytes("") })), "held");
+    t.equal(await struck(MARK, () => store.hold({ id, name: "n", details: bytes("") }, UNLIMITED)), "held");
     t.equal(await struck(MARK, () => store.release(id, "aborted")), true);
     t.equal(await struck(MARK, () => store.decide(id, "committed")), "aborted");
     t.strictSame(await struck(MARK, () => store.held(MARK)), []);

@@ -5,6 +5,7 @@ import { startPostgreSql } from "../../tools/peers/postgresql.js";
 
 export const bytes = (text) => new TextEncoder().encode(text);
 export const text = (bytes) => new TextDecoder().decode(bytes);
+export const UNLIMITED = { account: "a", bytes: 1, maxCount: Infinity, maxBytes: Infinity };
 export const LOST = { name: "LeaseLost" };
 
 export async function startDatabase(t, settings = {}) {

@@ -35,11 +35,14 @@ export function demandToResolve(caller: Resolver, globalId: string, owner: Pick<
   throw refused("unauthorized-access", `${title} is another user's, and only an administrator may resolve that`);
 }
 
-/** Why a virtual host may not have so much prepared, if it may not. */
-export function excessOf(limits: NodeLimits, count: number, bytes: number): AmqpError | undefined {
+export function globalIdTaken(globalId: string): AmqpError {
+  return refused("resource-locked", `the global id ${JSON.stringify(globalId)} belongs to another transaction`);
+}
+
+export function tooMuchPrepared(limits: NodeLimits, excess: "too-many" | "too-large"): AmqpError {
   const { maxPreparedTransactions: maxCount, maxPreparedBytes: maxBytes } = limits;
-  if (count <= maxCount && bytes <= maxBytes) return undefined;
-  const limit = count > maxCount ? `${maxCount} prepared transactions` : `${maxBytes} bytes in prepared transactions`;
+  const limit =
+    excess === "too-many" ? `${maxCount} prepared transactions` : `${maxBytes} bytes in prepared transactions`;
   return refused("resource-limit-exceeded", `a virtual host may have ${limit}`);
 }
 
@@ -60,9 +63,7 @@ export class GlobalTransactions {
   }
 
   begin({ user }: Caller, globalId: string): Transaction {
-    if (this.#branches.has(globalId)) {
-      throw refused("resource-locked", `the global id ${JSON.stringify(globalId)} belongs to another transaction`);
-    }
+    if (this.#branches.has(globalId)) throw globalIdTaken(globalId);
     const transaction = new Transaction(this.#context);
     this.#branches.set(globalId, { user, transaction });
     return transaction;
@@ -81,7 +82,7 @@ export class GlobalTransactions {
     const prepared = new PreparedTransaction(this.#context, identity, posts, locksFor(retirements));
     await this.step(globalId, async () => {
       try {
-        const refusal = this.#add(prepared) ?? excessOf(this.#context.limits, this.#preparedCount, this.#preparedBytes);
+        const refusal = this.#add(prepared) ?? this.#excess();
         if (refusal !== undefined) throw refusal;
         await prepared.store();
       } catch (error) {
@@ -170,6 +171,12 @@ export class GlobalTransactions {
     this.#preparedCount++;
     this.#preparedBytes += transaction.bytes;
     return transaction.reserve();
+  }
+
+  #excess(): AmqpError | undefined {
+    const { limits } = this.#context;
+    if (this.#preparedCount > limits.maxPreparedTransactions) return tooMuchPrepared(limits, "too-many");
+    return this.#preparedBytes > limits.maxPreparedBytes ? tooMuchPrepared(limits, "too-large") : undefined;
   }
 
   #remove({ identity, bytes }: PreparedTransaction): void {

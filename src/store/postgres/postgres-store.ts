@@ -2,9 +2,11 @@ import { AmqpError, messageOf } from "../../errors/amqp-error.js";
 import type { Log } from "../../nodes/context.js";
 import {
   type Amendment,
+  type Charge,
   type HeldTransaction,
   LeaseLost,
   type Member,
+  type Obstacle,
   type Replication,
   type SharedStore,
   type Verdict,
@@ -141,8 +143,10 @@ export class PostgresStore implements SharedStore {
     return this.#call(() => this.#rulings.ask({ id, verdict }) as Promise<Verdict>);
   }
 
-  hold({ id, name, details }: HeldTransaction): Promise<Verdict> {
-    return this.#call(() => this.#rulings.ask({ id, verdict: "held", name, details }) as Promise<Verdict>);
+  hold({ id, name, details }: HeldTransaction, charge: Charge): Promise<Verdict | Obstacle> {
+    return this.#call(
+      () => this.#rulings.ask({ id, verdict: "held", name, details, charge }) as Promise<Verdict | Obstacle>,
+    );
   }
 
   release(id: string, verdict: "committed" | "aborted"): Promise<boolean> {

@@ -1,9 +1,9 @@
-import type { Verdict } from "../../nodes/shared-store.js";
-import { bigints, byteas } from "./arrays.js";
+import type { Charge, Verdict } from "../../nodes/shared-store.js";
+import { bigints, byteas, doubles } from "./arrays.js";
 import { encodeText } from "./names.js";
 import { type Lease, noLease, type Writer } from "./writer.js";
 
-const RULE = "select rule($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)";
+const RULE = "select rule($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)";
 /** The answers must fit the lease's row, which every write copies. */
 const MAX_BATCH = 200;
 
@@ -14,6 +14,7 @@ export interface Ruling {
   readonly isRelease?: true;
   readonly name?: string;
   readonly details?: Uint8Array;
+  readonly charge?: Charge;
 }
 
 interface Request {
@@ -66,6 +67,10 @@ export class Rulings {
       rulings.map(({ isRelease }) => isRelease === true),
       byteas(rulings.map(({ name }) => (name === undefined ? undefined : encodeText(name)))),
       byteas(rulings.map(({ details }) => details)),
+      byteas(rulings.map(({ charge }) => charge && encodeText(charge.account))),
+      bigints(rulings, ({ charge }) => charge?.bytes ?? 0),
+      doubles(rulings, ({ charge }) => charge?.maxCount ?? 0),
+      doubles(rulings, ({ charge }) => charge?.maxBytes ?? 0),
     ];
     return ((await this.#writer.write({ text: RULE, values })) as string).split(" ");
   }

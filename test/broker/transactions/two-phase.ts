@@ -103,6 +103,14 @@ export function testTwoPhaseTransactions(t) {
     });
   }
 
+  t.test("prepares that come at once do not pass the limit together", async (t) => {
+    const { connection } = await setUp(t, { limits: { maxPreparedTransactions: 2 } });
+    const open = await Promise.all([..."abcde"].map((globalId) => connection.beginTransaction({ globalId })));
+    const results = await Promise.allSettled(open.map((transaction) => transaction.prepare()));
+    t.equal(results.filter(({ status }) => status === "fulfilled").length, 2);
+    t.equal((await idsOf(connection)).length, 2);
+  });
+
   t.test("one that is still open cannot be committed by its id, and a rollback keeps it from preparing", async (t) => {
     const { broker, connection } = await setUp(t);
     const recovery = await connectTo(t, broker.url);

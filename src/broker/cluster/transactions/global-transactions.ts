@@ -2,17 +2,18 @@ import { ignore } from "../../../client/waiting.js";
 import { decode, encode } from "../../../codec/standalone.js";
 import type { AmqpError } from "../../../errors/amqp-error.js";
 import type { Caller } from "../../../nodes/host/caller.js";
-import { hostDeleted, refused } from "../../../nodes/host/refusals.js";
+import { hostDeleted } from "../../../nodes/host/refusals.js";
 import { weightOf } from "../../../nodes/queue/page-cache.js";
-import type { HeldTransaction } from "../../../nodes/shared-store.js";
+import type { HeldTransaction, Verdict } from "../../../nodes/shared-store.js";
 import { unknownGlobalId } from "../../../nodes/transactions/errors.js";
 import {
   GlobalTransactions,
   type InDoubt,
   type Resolver,
   demandToResolve,
-  excessOf,
+  globalIdTaken,
   mayResolve,
+  tooMuchPrepared,
 } from "../../../nodes/transactions/global-transactions.js";
 import { type Transaction, takesMessage } from "../../../nodes/transactions/transaction.js";
 import type { Cluster } from "../cluster.js";
@@ -20,7 +21,6 @@ import { Ballot } from "./ballot.js";
 
 /** What the store keeps of a held transaction. The field names are part of the stored format. */
 interface Details extends InDoubt {
-  readonly bytes: number;
   /** Those that have a part in it. */
   readonly queues: readonly number[];
 }
@@ -50,17 +50,10 @@ export class SharedGlobalTransactions extends GlobalTransactions {
       preparedAt: Date.now(),
       sentCount: effects.posts.length,
       takenCount: taken.length,
-      bytes: [...effects.posts, ...taken].reduce((sum, { message }) => sum + weightOf(message), 0),
       queues: ballot.queueNumbers,
     };
-    const held = { id: ballot.id, name: this.#nameOf(globalId), details: encode(details) };
-    await this.step(globalId, () =>
-      ballot.run(async () => {
-        const objection = this.#objectionTo(details, await this.#held());
-        if (objection !== undefined) throw objection;
-        return cluster.guard(cluster.store.hold(held));
-      }),
-    );
+    const bytes = [...effects.posts, ...taken].reduce((sum, { message }) => sum + weightOf(message), 0);
+    await this.step(globalId, () => ballot.run(() => this.#hold(ballot.id, details, bytes)));
   }
 
   override async resolve({ user, rights }: Resolver, globalId: string, fail: boolean): Promise<void> {
@@ -100,17 +93,16 @@ export class SharedGlobalTransactions extends GlobalTransactions {
     await this.stepsEnded();
   }
 
-  #objectionTo({ globalId, bytes }: Details, others: readonly Held[]): AmqpError | undefined {
-    const { hosts, nodes } = this.#cluster;
-    if (hosts.get(this.#host)?.globalTransactions !== this) return hostDeleted(this.#host);
-    if (others.some((other) => other.globalId === globalId)) {
-      return refused("resource-locked", `the global id ${JSON.stringify(globalId)} belongs to another transaction`);
-    }
-    return excessOf(
-      nodes.limits,
-      others.length + 1,
-      others.reduce((sum, other) => sum + other.bytes, bytes),
-    );
+  async #hold(id: string, details: Details, bytes: number): Promise<Verdict> {
+    const cluster = this.#cluster;
+    if (cluster.hosts.get(this.#host)?.globalTransactions !== this) throw hostDeleted(this.#host);
+    const { limits } = cluster.nodes;
+    const { maxPreparedTransactions: maxCount, maxPreparedBytes: maxBytes } = limits;
+    const held = { id, name: this.#nameOf(details.globalId), details: encode(details) };
+    const answer = await cluster.guard(cluster.store.hold(held, { account: this.#host, bytes, maxCount, maxBytes }));
+    if (answer === "name-taken") throw globalIdTaken(details.globalId);
+    if (answer === "too-many" || answer === "too-large") throw tooMuchPrepared(limits, answer);
+    return answer;
   }
 
   /** Returns false if somebody else was first. */

@@ -20,6 +20,7 @@ begin
     ) v
   ));
   get diagnostics swept = row_count;
+  delete from accounts where id in (select id from accounts where count = 0 for update skip locked);
   return swept;
 end $$;
 

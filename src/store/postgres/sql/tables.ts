@@ -115,8 +115,16 @@ create table verdicts (
   coordinator int not null,
   verdict text not null,
   name bytea,
-  details bytea
+  details bytea,
+  account bytea,
+  bytes bigint
 ) with (${CHURNING});
 create unique index on verdicts (sha256(name)) where verdict = 'held';
 create index on verdicts (verdict, coordinator);
+
+create table accounts (
+  id bytea primary key,
+  count bigint not null default 0,
+  bytes bigint not null default 0
+) with (${HOT});
 `;
