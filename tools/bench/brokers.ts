@@ -1,19 +1,23 @@
 // The brokers that the benchmark compares, and how one run through a broker is measured.
 import { randomUUID } from "node:crypto";
-import { readFileSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { startArtemis } from "../peers/artemis.js";
 import type { Broker } from "../peers/broker.js";
 import { Child } from "../peers/child.js";
+import { type LinkwireCluster, startLinkwireCluster } from "../peers/linkwire-cluster.js";
 import { startLinkwire } from "../peers/linkwire.js";
 import { startRabbitMq } from "../peers/rabbitmq.js";
 import { type Run, type Sample, readingOf } from "./measure.js";
 import type { BrokerWorkload } from "./workers/job.js";
+import type { Reading } from "./workers/meter.js";
 
-/** Each syncs before it confirms a durable message. RabbitMQ's queues are classic ones. */
+/** Each syncs before it confirms a durable message. RabbitMQ's queues are classic ones unless a row says otherwise. */
 export const BROKERS = {
   linkwire: () => startLinkwire(),
   // Apart, so that whatever a request does to a process for good is not in both figures.
   "linkwire-watched": () => startLinkwire(),
+  "linkwire-postgres": () => startLinkwireCluster({}),
+  "linkwire-cluster": () => startLinkwireCluster({}, { cluster: { ownsQueues: false } }),
   rabbitmq: () => startRabbitMq(),
   artemis: () => startArtemis({ fullSpeed: true }),
 } satisfies Record<string, () => Promise<Broker>>;
@@ -23,25 +27,49 @@ export type BrokerId = keyof typeof BROKERS;
 /** Linux counts in these, whatever its clock. */
 const TICKS_PER_SECOND = 100;
 
-/** Of all its threads, in the kernel too. */
-function cpuSecondsOf({ process: { pid } }: Broker): number {
-  const fields = readFileSync(`/proc/${pid}/stat`, "latin1").split(") ")[1]!.split(" ");
-  return (Number(fields[11]) + Number(fields[12])) / TICKS_PER_SECOND;
+/** Of all its threads and its descendants, living or not, in the kernel too. */
+function ticksOf(pid: number): number {
+  try {
+    const fields = readFileSync(`/proc/${pid}/stat`, "latin1").split(") ")[1]!.split(" ");
+    const children = readFileSync(`/proc/${pid}/task/${pid}/children`, "latin1").match(/\d+/g) ?? [];
+    return sum([...fields.slice(11, 15).map(Number), ...children.map((child) => ticksOf(Number(child)))]);
+  } catch (error) {
+    // It has just ended, and its parent has its time.
+    if (!existsSync(`/proc/${pid}`)) return 0;
+    throw error;
+  }
+}
+
+function sum(values: readonly number[]): number {
+  return values.reduce((total, value) => total + value, 0);
+}
+
+/** A cluster's is that of every member and of the database. */
+function cpuSecondsOf(broker: Broker | LinkwireCluster): number {
+  const processes = "processes" in broker ? broker.processes : [broker.process];
+  return sum(processes.map(({ pid }) => ticksOf(pid!))) / TICKS_PER_SECOND;
 }
 
 /** One process sends through the broker and receives from it, on queues of its own, which leaves the broker a core. */
-export async function measureBroker(run: Run, workload: BrokerWorkload): Promise<Sample> {
+export async function measureBroker(run: Run, workload: BrokerWorkload, url = run.broker!.url): Promise<Sample> {
   const { contender, durationMs } = run;
   const broker = run.broker!;
-  const route = { url: broker.url, queue: `bench-${randomUUID()}` };
+  const route = { url, queue: `bench-${randomUUID()}` };
   await using client = new Child(contender.command({ role: "relay", workload, durationMs, route }));
   await client.line(/^measuring$/);
+  return await brokerSampleOf(broker, () => readingOf(client, durationMs));
+}
+
+/** A client's reading, with what the broker spends until it comes. */
+export async function brokerSampleOf(broker: Broker, read: () => Promise<Reading>): Promise<Sample> {
   const before = cpuSecondsOf(broker);
-  const { messages, seconds, cpuSeconds } = await readingOf(client, durationMs);
+  const { messages, seconds, cpuSeconds, p50, p99 } = await read();
   const brokerSeconds = cpuSecondsOf(broker) - before;
   return {
     rate: messages / seconds,
     brokerCpu: (brokerSeconds / messages) * 1e6,
     clientCpu: (cpuSeconds / messages) * 1e6,
+    p50,
+    p99,
   };
 }

@@ -5,7 +5,8 @@ import type { Broker } from "../peers/broker.js";
 import { MissingToolchain } from "../peers/toolchain.js";
 import { BROKERS, type BrokerId } from "./brokers.js";
 import { CONTENDERS, type Contender } from "./contenders.js";
-import { ROWS, type Row } from "./rows.js";
+import type { Rig } from "./measure.js";
+import { type Entry, ROWS, type Row } from "./rows.js";
 import { describeMachine, formatRow, type Series } from "./table.js";
 
 function positive(text: string): number {
@@ -24,7 +25,7 @@ const options = new Command("npm run bench --")
   .option("--rounds <n>", "runs of each contender", positive, 5)
   .option(
     "--duration-ms <n>",
-    "one run, a fifth of it warm-up, which must outlast the JIT compiler; codecs get half",
+    "one run, a fifth of it warm-up, which must outlast the JIT compiler; codecs get half, and the grow- rows a quarter",
     positive,
     5_000,
   )
@@ -63,13 +64,20 @@ async function measureRow(id: string, row: Row, contenders: ReadonlyMap<string, 
   });
   if (entries.length === 0) return;
 
-  for (let round = 1; round <= options.rounds; round++) {
-    // Taking turns to go first cancels a steady drift.
-    for (const { entry, contender, broker, series } of round % 2 === 1 ? entries : entries.toReversed()) {
-      const name = [id, entry.variant, round].filter(Boolean).join("-");
-      const profilePrefix = options.cpuProf && resolve(options.cpuProf, name);
-      series.samples.push(await entry.measure({ contender, broker, durationMs: options.durationMs, profilePrefix }));
+  const rigs = new Map<Entry, Rig>();
+  try {
+    for (const { entry } of entries) rigs.set(entry, "setUp" in entry ? await entry.setUp() : entry);
+    for (let round = 1; round <= options.rounds; round++) {
+      // Taking turns to go first cancels a steady drift.
+      for (const { entry, contender, broker, series } of round % 2 === 1 ? entries : entries.toReversed()) {
+        const name = [id, entry.variant, round].filter(Boolean).join("-");
+        const profilePrefix = options.cpuProf && resolve(options.cpuProf, name);
+        const run = { contender, broker, durationMs: options.durationMs, profilePrefix };
+        series.samples.push(await rigs.get(entry)!.measure(run));
+      }
     }
+  } finally {
+    for (const rig of rigs.values()) await rig.stop?.();
   }
   console.log(
     `\n${formatRow(
@@ -92,5 +100,9 @@ for (const [id, prepare] of Object.entries(CONTENDERS)) {
     (error) => leaveOut(id, error),
   );
 }
-for (const id of options.rows) await measureRow(id, ROWS[id]!, contenders).catch((error) => leaveOut(id, error));
+for (const id of options.rows) {
+  const startedAt = performance.now();
+  await measureRow(id, ROWS[id]!, contenders).catch((error) => leaveOut(id, error));
+  console.error(`(${id} took ${Math.round((performance.now() - startedAt) / 1000)} s)`);
+}
 await Promise.all([...brokers.values()].map((broker) => broker.stop()));

@@ -19,6 +19,12 @@ export interface Run {
   readonly profilePrefix?: string | undefined;
 }
 
+/** What is set up once, for all the runs of one entry. */
+export interface Rig {
+  measure(run: Run): Promise<Sample>;
+  stop?(): Promise<void>;
+}
+
 const GRACE_MS = 20_000;
 
 export async function readingOf(child: Child, durationMs: number): Promise<Reading> {

@@ -1,19 +1,22 @@
 // What the benchmark compares. A new row needs only an entry here, and a way to take one sample.
 import { createAuthority } from "../../test/support/certificates.js";
+import type { LinkwireCluster } from "../peers/linkwire-cluster.js";
 import { type BrokerId, measureBroker } from "./brokers.js";
 import type { ContenderId } from "./contenders.js";
-import { measureCodec, measureLink, type Metric, type Run, type Sample } from "./measure.js";
+import { growTo } from "./growth.js";
+import { measureCodec, measureLink, type Metric, type Rig } from "./measure.js";
+import { formatNumber } from "./table.js";
 import { whileWatched } from "./watching.js";
+import type { Scene } from "./workers/growth.js";
 import { type BrokerWorkload, HOST, type Workload } from "./workers/job.js";
 
-export interface Entry {
+export type Entry = {
   readonly contender: ContenderId;
   /** What the contender is a client of, if anything. The entry is then named for that. */
   readonly broker?: BrokerId;
   /** Tells two entries of one contender apart. */
   readonly variant?: string;
-  measure(run: Run): Promise<Sample>;
-}
+} & (Pick<Rig, "measure"> | { setUp(): Promise<Rig> });
 
 export interface Row {
   readonly title: string;
@@ -31,7 +34,7 @@ const THROUGHPUT = ["rate", "senderCpu", "receiverCpu"] as const;
 const authority = await createAuthority();
 const tls = { ca: authority.ca, ...(await authority.issue({ commonName: "localhost", hosts: ["localhost", HOST] })) };
 
-function each(contenders: readonly ContenderId[], measure: Entry["measure"]): Entry[] {
+function each(contenders: readonly ContenderId[], measure: Rig["measure"]): Entry[] {
   return contenders.map((contender) => ({ contender, measure }));
 }
 
@@ -40,6 +43,7 @@ const DURABLE: BrokerWorkload = { ...SMALL, durable: true };
 const TEN_CLIENTS: BrokerWorkload = { ...DURABLE, clients: 10, inFlight: 100 };
 const TRANSACTIONS: BrokerWorkload = { ...TEN_CLIENTS, transactions: true };
 const BROKERED = { metrics: ["rate", "brokerCpu", "clientCpu"], ratios: ["rate", "brokerCpu"] } as const;
+const ONE_BY_ONE = { metrics: ["p50", "p99", "brokerCpu"], ratios: ["p50", "brokerCpu"] } as const;
 
 function through(
   brokers: readonly BrokerId[],
@@ -53,6 +57,33 @@ function through(
     ...(variant && { variant }),
     measure: (run) => measureBroker(run, workload),
   }));
+}
+
+function besideQuorumQueue(contender: ContenderId): Entry[] {
+  return [
+    ...through(["linkwire-postgres"], contender, DURABLE, "on PostgreSQL"),
+    ...through(["rabbitmq"], contender, { ...DURABLE, quorum: true }, "quorum queue"),
+  ];
+}
+
+/** The same two members serve both entries. Only the first member owns queues. */
+function withAndWithoutHop(workload: BrokerWorkload): Entry[] {
+  const at = (member: number, variant: string): Entry => ({
+    contender: "linkwire",
+    broker: "linkwire-cluster",
+    variant,
+    measure: (run) => measureBroker(run, workload, (run.broker as LinkwireCluster).members[member]!.url),
+  });
+  return [at(1, "at another member"), at(0, "at the owner")];
+}
+
+function tenfold(title: string, growing: Scene["growing"], smaller = 1_000): Row {
+  const entries = [smaller * 10, smaller].map((size): Entry => ({
+    contender: "linkwire",
+    variant: formatNumber(size, 0),
+    setUp: () => growTo(growing, size),
+  }));
+  return { title, metrics: ["brokerCpu", "clientCpu"], ratios: ["brokerCpu", "clientCpu"], entries };
 }
 
 export const ROWS: Readonly<Record<string, Row>> = {
@@ -143,4 +174,38 @@ export const ROWS: Readonly<Record<string, Row>> = {
       ...through(["rabbitmq", "linkwire"], "amqp091-go", TRANSACTIONS, "the same over 0-9-1"),
     ],
   },
+  postgres: {
+    title: "100 B, durable, one member",
+    ...BROKERED,
+    entries: besideQuorumQueue("linkwire"),
+  },
+  "amqplib-postgres": {
+    title: "100 B, durable, one member, with amqplib",
+    ...BROKERED,
+    entries: besideQuorumQueue("amqplib"),
+  },
+  "hop-transient": {
+    title: "100 B, transient, in a cluster",
+    ...BROKERED,
+    entries: withAndWithoutHop(TRANSIENT),
+  },
+  "hop-durable": {
+    title: "100 B, durable, in a cluster",
+    ...BROKERED,
+    entries: withAndWithoutHop(DURABLE),
+  },
+  "hop-latency": {
+    title: "100 B, transient, from send to delivery",
+    ...ONE_BY_ONE,
+    entries: withAndWithoutHop({ ...TRANSIENT, inFlight: 1 }),
+  },
+  "grow-links": tenfold("Senders, and as many receivers, on one queue", "links"),
+  "grow-queues": tenfold("Queues, transient messages", "queues"),
+  "grow-queues-durable": tenfold("Queues, durable messages", "durable-queues"),
+  "grow-direct": tenfold("Bindings of a direct exchange", "direct-bindings"),
+  "grow-topic": tenfold("Bindings of a topic exchange", "topic-bindings"),
+  "grow-headers": tenfold("Bindings of a headers exchange", "headers-bindings"),
+  "grow-unsettled": tenfold("Unsettled deliveries, settled in order", "unsettled"),
+  "grow-unsettled-random": tenfold("Unsettled deliveries, settled at random", "unsettled-random"),
+  "grow-backlog": tenfold("Backlog of durable messages", "backlog", 500_000),
 };

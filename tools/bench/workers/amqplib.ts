@@ -1,8 +1,10 @@
 import { connect } from "amqplib";
-import { CREDIT, MAX_BACKLOG, type Relay, check, createBody, idOf, propertiesOf } from "./job.js";
+import { CREDIT, type Relay, backlogOf, check, createBody, idOf, propertiesOf, queueArgumentsOf } from "./job.js";
 
 /** With publisher confirms, and an acknowledgement for each message. */
-export const relay: Relay = async ({ bodyBytes, inFlight, durable }, { url, queue }, meter) => {
+export const relay: Relay = async (workload, { url, queue }, meter) => {
+  const { bodyBytes, inFlight, durable } = workload;
+  const backlog = backlogOf(workload);
   const body = createBody(bodyBytes);
   const [from, to] = [await connect(url, { noDelay: true }), await connect(url, { noDelay: true })];
   const [publisher, consumer] = [await from.createConfirmChannel(), await to.createChannel()];
@@ -13,12 +15,12 @@ export const relay: Relay = async ({ bodyBytes, inFlight, durable }, { url, queu
     fill();
   };
   const fill = (): void => {
-    for (; sent - confirmed < inFlight && sent - received < MAX_BACKLOG; sent++) {
+    for (; sent - confirmed < inFlight && sent - received < backlog; sent++) {
       const options = { persistent: durable, messageId: idOf(sent), headers: propertiesOf(sent) };
       publisher.sendToQueue(queue, body, options, onConfirm);
     }
   };
-  await consumer.assertQueue(queue, { durable: true });
+  await consumer.assertQueue(queue, { durable: true, arguments: queueArgumentsOf(workload) });
   await consumer.prefetch(CREDIT);
   await consumer.consume(queue, (message) => {
     const { properties, content } = message!;

@@ -11,6 +11,8 @@ export interface Workload {
 
 export interface BrokerWorkload extends Workload {
   readonly durable: boolean;
+  /** Asks for RabbitMQ's replicated kind of queue. */
+  readonly quorum?: true;
   /** Pairs of a sender and a receiver, each with a connection of its own, and each pair with a queue. 1 by default. */
   readonly clients?: number;
   /** Each `inFlight` messages are sent in a transaction. */
@@ -43,7 +45,16 @@ export const HOST = "127.0.0.1";
 export const ADDRESS = "bench";
 export const CREDIT = 1_000;
 /** Senders wait while this many are in the broker, so that its cost per message is that of sending and receiving. */
-export const MAX_BACKLOG = 5_000;
+const MAX_BACKLOG = 5_000;
+
+export function queueArgumentsOf({ quorum }: BrokerWorkload): Record<string, string> {
+  return quorum ? { "x-queue-type": "quorum" } : {};
+}
+
+/** How many of one client's messages may be in the broker. A round trip ends with the delivery. */
+export function backlogOf({ inFlight, clients = 1 }: BrokerWorkload): number {
+  return inFlight === 1 ? 1 : MAX_BACKLOG / clients;
+}
 
 export function createBody(bytes: number): Buffer {
   return Buffer.alloc(bytes, "abcdefghijklmnopqrstuvwxyz");

@@ -1,6 +1,6 @@
 import { type AmqpError, connect, listen, type Receiver, type Sender } from "linkwire";
 import { decodeMessage, encodeMessage } from "linkwire/codec";
-import { ADDRESS, check, createBody, CREDIT, HOST, idOf, MAX_BACKLOG, propertiesOf } from "./job.js";
+import { ADDRESS, backlogOf, check, createBody, CREDIT, HOST, idOf, propertiesOf, queueArgumentsOf } from "./job.js";
 import type { BrokerWorkload, Codec, Endpoints, Relay, Route, Workload } from "./job.js";
 import type { Meter } from "./meter.js";
 
@@ -57,11 +57,14 @@ export const endpoints: Endpoints = {
 };
 
 async function relayOne(workload: BrokerWorkload, { url, queue }: Route, meter: Meter): Promise<void> {
-  const { bodyBytes, inFlight, durable, clients = 1, transactions } = workload;
+  const { bodyBytes, inFlight, durable, transactions } = workload;
+  const backlog = backlogOf(workload);
   const body = createBody(bodyBytes);
   const [from, to] = [await connect(url), await connect(url)];
   // A broker that cannot be asked to declare a queue makes it on first use.
-  await to.declareQueue(queue).catch((error: AmqpError) => error.code === "unsupported" || Promise.reject(error));
+  await to
+    .declareQueue(queue, { arguments: queueArgumentsOf(workload) })
+    .catch((error: AmqpError) => error.code === "unsupported" || Promise.reject(error));
   const receiver = await to.openReceiver({ queue }, { credit: CREDIT });
   const sender = await from.openSender({ queue });
   const next = (): object => {
@@ -78,7 +81,7 @@ async function relayOne(workload: BrokerWorkload, { url, queue }: Route, meter: 
       Promise.all(Array.from({ length: inFlight }, () => sender.send(next(), { transaction }))),
     );
   const fill = (): void => {
-    for (; unanswered < (transactions ? 1 : inFlight) && sent - received < MAX_BACKLOG / clients; unanswered++) {
+    for (; unanswered < (transactions ? 1 : inFlight) && sent - received < backlog; unanswered++) {
       void (transactions ? commitOne() : sender.send(next())).then(answered);
     }
   };

@@ -42,7 +42,7 @@ const { endpoints, codec, relay } = (await import(`./${library}.js`)) as {
   codec: Codec;
   relay: Relay;
 };
-const meter = new Meter(durationMs, role === "send" && workload.inFlight === 1);
+const meter = new Meter(durationMs, (role === "send" || role === "relay") && workload.inFlight === 1);
 
 // Dying of the signal would skip writing the CPU profile.
 process.on("SIGTERM", () => process.exit());

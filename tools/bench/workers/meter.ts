@@ -13,7 +13,7 @@ const WARM_UP_SHARE = 1 / 5;
 /** Reading the clock for every message would be a visible part of the cost. */
 const MESSAGES_PER_GLANCE = 256;
 
-function cpuSeconds(): number {
+export function cpuSeconds(): number {
   const { user, system } = process.cpuUsage();
   return (user + system) / 1e6;
 }
