@@ -119,7 +119,16 @@ class BrokerHandle extends LinkHost implements Broker {
     const amqp091 = createAmqp091Server(runtime, hosts, connections, options);
     this.#servers = [amqp10, amqp091];
     this.#listeners = new Listeners(options, users, { "1.0": amqp10, "0-9-1": amqp091 });
-    this.#http = new HttpPort({ hosts, users, policies, connections, containerId: this.containerId, options });
+    this.#http = new HttpPort({
+      hosts,
+      users,
+      policies,
+      connections,
+      cluster,
+      options,
+      containerId: this.containerId,
+      addresses: () => ({ urls: this.urls, httpUrl: this.httpUrl }),
+    });
   }
 
   get url(): string {

@@ -13,6 +13,8 @@ import { POLICY_RECORD, type Policies } from "../policies.js";
 import { Catalog } from "./catalog/catalog.js";
 import { SharedRegistry } from "./catalog/registry.js";
 import { Steward } from "./catalog/steward.js";
+import { Inquiries } from "./management/inquiries.js";
+import { Reporter } from "./management/reporter.js";
 import { ADDRESSES_RECORD, Addresses } from "./members/addresses.js";
 import type { Profile } from "./members/fellow.js";
 import { DEFAULT_LEASE_MS, keepLease } from "./members/lease.js";
@@ -33,7 +35,7 @@ export interface BrokerParts {
 
 /** One broker's membership of a cluster: joining, dropping out when its lease ends, joining again, and leaving. */
 export class Cluster {
-  readonly #options: BrokerOptions;
+  readonly options: BrokerOptions;
   readonly runtime: Runtime;
   readonly store: SharedStore;
   readonly leaseMs: number;
@@ -44,18 +46,21 @@ export class Cluster {
   readonly queues = new Directory(this);
   readonly steward = new Steward(this);
   readonly registry = new SharedRegistry(this);
+  readonly reporter = new Reporter(this);
+  readonly inquiries = new Inquiries(this);
   readonly #closing = new AbortController();
   #stay = new AbortController();
   #rejoining: Promise<void> | undefined = undefined;
   nodes!: NodeContext;
   hosts!: Hosts;
+  users!: Users;
   connections!: Connections;
   profile!: Profile;
   /** Names its lease, and is 0 while it has none. */
   epoch = 0;
 
   constructor(runtime: Runtime, store: SharedStore, options: BrokerOptions) {
-    this.#options = options;
+    this.options = options;
     this.runtime = runtime;
     this.store = store;
     this.leaseMs = options.cluster?.leaseMs ?? DEFAULT_LEASE_MS;
@@ -89,6 +94,7 @@ export class Cluster {
   /** Resolves when this broker is a member, and has the cluster's definitions. */
   async start({ hosts, users, policies, connections }: BrokerParts): Promise<void> {
     this.hosts = hosts;
+    this.users = users;
     this.connections = connections;
     const { followers } = this.catalog.mirror;
     followers.set(ADDRESSES_RECORD, (key, value) => this.addresses.follow(key, value));
@@ -96,9 +102,9 @@ export class Cluster {
     followers.set(USER_RECORD, async (name, value) => {
       if (await users.follow(name, value)) connections.onUserChanged(name);
     });
-    await this.port.open(this.#options);
+    await this.port.open(this.options);
     const { endpoint } = this.port;
-    const { name = formatAddress(endpoint), ownsQueues = true } = this.#options.cluster ?? {};
+    const { name = formatAddress(endpoint), ownsQueues = true } = this.options.cluster ?? {};
     this.profile = { name, url: formatUrl(endpoint), ownsQueues };
     await this.#reportReplication();
     await this.#join();

@@ -1,9 +1,11 @@
 import type { IncomingMessage, RequestListener } from "node:http";
+import { hostname } from "node:os";
 import { getRequestListener } from "@hono/node-server";
 import { type Context, Hono } from "hono";
 import type { OriginPolicy } from "../../transport/origin-policy.js";
-import { Call, type Routes, type Services } from "./call.js";
+import { Call, type Route, type Routes, type Services } from "./call.js";
 import { Logins } from "./logins.js";
+import { Picture } from "./picture.js";
 import type { Managed } from "./port.js";
 import { Problem } from "./problem.js";
 import { Rates } from "./rates.js";
@@ -14,6 +16,7 @@ import { DEFINITION_ROUTES } from "./routes/definitions.js";
 import { EXCHANGES } from "./routes/exchanges.js";
 import { MESSAGES } from "./routes/messages.js";
 import { METRICS } from "./routes/metrics.js";
+import { NODES } from "./routes/nodes.js";
 import { OVERVIEW } from "./routes/overview.js";
 import { POLICIES } from "./routes/policies.js";
 import { QUEUES } from "./routes/queues.js";
@@ -23,6 +26,7 @@ import { VIRTUAL_HOSTS } from "./routes/virtual-hosts.js";
 /** Everything that needs a login. */
 export const ROUTES: Routes = {
   ...OVERVIEW,
+  ...NODES,
   ...QUEUES,
   ...EXCHANGES,
   ...BINDINGS,
@@ -54,11 +58,16 @@ const FILE_TYPES = {
 };
 
 export function createApp(managed: Managed, origins: OriginPolicy, isReady: () => boolean): RequestListener {
-  const broker = { ...managed, rates: new Rates(managed.hosts), logins: new Logins(managed) };
+  const { cluster, hosts, connections } = managed;
+  const node = cluster?.profile.name ?? `linkwire@${hostname()}`;
+  const picture = new Picture(cluster?.reporter.rates ?? new Rates(hosts), node);
+  const broker = { ...managed, picture, logins: new Logins(managed) };
   const app = new Hono<Env>({ strict: false });
   app.get("/healthz", (context) => respondJson(context, { status: "ok" }));
   app.get("/readyz", (context) =>
-    isReady() ? respondJson(context, { status: "ok" }) : respondJson(context, { status: "failed" }, 503),
+    isReady() && connections.refusal === undefined
+      ? respondJson(context, { status: "ok" })
+      : respondJson(context, { status: "failed" }, 503),
   );
   for (const [path, type] of Object.entries(FILE_TYPES)) {
     app.get(path, async (context) => {
@@ -69,7 +78,8 @@ export function createApp(managed: Managed, origins: OriginPolicy, isReady: () =
   for (const [key, route] of Object.entries(ROUTES)) {
     const [method, path] = key.split(" ") as [string, string];
     const maxBytes = /definitions|publish$/.test(path) ? 16 * MIB : MIB / 16;
-    app.on(method, path, (context) => answer(broker, context, route, maxBytes));
+    const full = typeof route === "function" ? { handle: route } : route;
+    app.on(method, path, (context) => answer(broker, context, full, maxBytes));
   }
   app.notFound((context) =>
     refuse(context, new Problem(404, "there is no such path, or it does not take this method")),
@@ -94,12 +104,11 @@ export function createApp(managed: Managed, origins: OriginPolicy, isReady: () =
 async function answer(
   broker: Services,
   context: Context<Env>,
-  route: Routes[keyof Routes],
+  { needs, storeless, handle }: Route,
   maxBytes: number,
 ): Promise<Response> {
   const { incoming } = context.env;
   const address = incoming.socket.remoteAddress ?? "";
-  const { needs, handle } = typeof route === "function" ? { needs: undefined, handle: route } : route;
   const changes = !["GET", "HEAD"].includes(context.req.method);
   const admit = async (): Promise<string | undefined> => {
     const user = await broker.logins.identify(incoming.headers.authorization, address);
@@ -111,8 +120,11 @@ async function answer(
   // While the body was coming, the password, the session or the role may have ended.
   if (changes) await admit();
   if (changes && broker.hosts.context.stopping) throw new Problem(503, "the broker is closing");
-  const result = await handle(new Call(broker, context, user, body));
-  if (changes) await broker.hosts.stored();
+  const call = new Call(broker, context, user, body);
+  if (changes && !storeless) call.demandStore();
+  const result = await handle(call);
+  if (changes && !storeless) await broker.hosts.stored();
+  if (changes) broker.cluster?.inquiries.forget();
   if (result instanceof Response) return result;
   return result === undefined ? context.body(null, 204) : respondJson(context, result);
 }

@@ -2,30 +2,38 @@ import type { Context } from "hono";
 import type * as v from "valibot";
 import { Caller } from "../../nodes/host/caller.js";
 import type { VirtualHost } from "../../nodes/host/virtual-host.js";
+import type { QueueNode } from "../../nodes/queue/queue-node.js";
 import { ACTIONS } from "../access/permissions.js";
 import { LoginRights } from "../access/users.js";
 import type { UserRole } from "../configuration/options.js";
 import { checked, parseJson } from "./json.js";
 import type { Logins } from "./logins.js";
+import type { Picture } from "./picture.js";
 import type { Managed } from "./port.js";
 import { Problem, found } from "./problem.js";
-import type { Rates } from "./rates.js";
 import type { Env } from "./respond.js";
 
 export interface Services extends Managed {
-  readonly rates: Rates;
+  /** Of the queues that this broker keeps. */
+  readonly picture: Picture;
   readonly logins: Logins;
 }
 
 /** A response, or what to send as JSON, or nothing for 204. */
 export type Handler = (call: Call) => unknown;
 
-/** By method and path. `needs` is the role without which the handler is not called. */
-export type Routes = Readonly<
-  Record<`${"GET" | "PUT" | "POST" | "DELETE"} /${string}`, Handler | { needs: UserRole; handle: Handler }>
->;
+export interface Route {
+  /** The role without which the handler is not called. */
+  readonly needs?: UserRole;
+  /** Whatever its method, it neither needs the store nor waits for it. */
+  readonly storeless?: true;
+  readonly handle: Handler;
+}
 
-export function forAdministrators(handle: Handler): { needs: UserRole; handle: Handler } {
+/** By method and path. */
+export type Routes = Readonly<Record<`${"GET" | "PUT" | "POST" | "DELETE"} /${string}`, Handler | Route>>;
+
+export function forAdministrators(handle: Handler): Route {
   return { needs: "administrator", handle };
 }
 
@@ -62,6 +70,11 @@ export class Call {
     return this.context.body(null, isNew ? 201 : 204);
   }
 
+  /** The figures of all queues, or at least of these, whichever members keep them. */
+  survey(only?: readonly QueueNode[]): Picture | Promise<Picture> {
+    return this.broker.cluster?.inquiries.survey(only) ?? this.broker.picture;
+  }
+
   is(role: UserRole): boolean {
     return this.broker.users.hasRole(this.user, role);
   }
@@ -95,6 +108,13 @@ export class Call {
   demandSight(kind: string, name: string): void {
     if (!this.sight(this.host)(name))
       throw new Problem(403, `you have no permission for ${kind} ${JSON.stringify(name)}`);
+  }
+
+  /** Without its database a member could only keep a change waiting, or undo it. */
+  demandStore(): void {
+    const { hosts, connections } = this.broker;
+    if (connections.refusal !== undefined || hosts.pressure.reason === "database")
+      throw new Problem(503, "this member is cut off from the database, and can change nothing");
   }
 
   #maySee(virtualHost: string): boolean {

@@ -9,6 +9,7 @@ import { OriginPolicy, isLoopback } from "../../transport/origin-policy.js";
 import { formatAddress } from "../../transport/url.js";
 import type { Connections } from "../access/connections.js";
 import type { Users } from "../access/users.js";
+import type { Cluster } from "../cluster/cluster.js";
 import { blaming, mistake } from "../configuration/mistake.js";
 import type { BrokerOptions, HttpOptions } from "../configuration/options.js";
 import { withFilesRead } from "../configuration/secrets.js";
@@ -26,7 +27,9 @@ export interface Managed {
   readonly users: Users;
   readonly policies: Policies;
   readonly connections: Connections;
+  readonly cluster: Cluster | undefined;
   readonly containerId: string;
+  readonly addresses: () => { urls: readonly string[]; httpUrl: string | undefined };
   readonly options: BrokerOptions;
 }
 

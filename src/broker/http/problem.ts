@@ -34,9 +34,9 @@ export class Problem extends Error {
   /** Undefined for an error that is a fault of ours. */
   static from(error: unknown): Problem | undefined {
     if (error instanceof Problem) return error;
-    if (error instanceof AmqpError)
-      return new Problem(STATUSES[error.condition ?? ""] ?? 400, error.description ?? error.message);
-    return undefined;
+    if (!(error instanceof AmqpError)) return undefined;
+    const status = STATUSES[error.condition ?? ""] ?? 400;
+    return new Problem(status === 500 && error.retryable ? 503 : status, error.description ?? error.message);
   }
 
   get body(): object {

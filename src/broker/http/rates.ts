@@ -1,6 +1,7 @@
 import type { Hosts } from "../../nodes/host/hosts.js";
 import { type Counts, noCounts } from "../../nodes/queue/counts.js";
 import type { QueueNode } from "../../nodes/queue/queue-node.js";
+import type { Queue } from "../../nodes/queue/queue.js";
 import type { Alarm } from "../../nodes/timers.js";
 
 const SAMPLE_MS = 1000;
@@ -11,7 +12,7 @@ const STALLED_SAMPLES = 2;
 const STILL: Readonly<Counts> = noCounts();
 
 /** Why a queue's messages are not leaving. */
-export type Stall = "no-consumers" | "no-credit" | "not-taken";
+export type Stall = "no-consumers" | "no-credit" | "not-taken" | "no-owner";
 
 interface Sample {
   counts: Counts;
@@ -20,10 +21,10 @@ interface Sample {
   standing: number;
 }
 
-/** Turns the queues' counters into rates, for as long as somebody is looking. */
+/** Turns the counters of the queues that this broker keeps into rates, for as long as somebody is looking. */
 export class Rates {
   readonly #hosts: Hosts;
-  #samples = new WeakMap<QueueNode, Sample>();
+  #samples = new WeakMap<Queue, Sample>();
   #alarm: Alarm | undefined = undefined;
   #sampledAt = 0;
   #askedAt = 0;
@@ -38,18 +39,17 @@ export class Rates {
     if (this.#alarm === undefined) this.#sample();
   }
 
-  of(queue: QueueNode): Readonly<Counts> {
-    return this.#samples.get(queue)?.perSecond ?? STILL;
+  of({ kept }: QueueNode): Readonly<Counts> {
+    return (kept && this.#samples.get(kept)?.perSecond) ?? STILL;
   }
 
-  stallOf(queue: QueueNode): Stall | undefined {
-    if (queue.messageCount === 0) return undefined;
+  stallOf({ kept: queue }: QueueNode): Stall | undefined {
+    if (queue === undefined || queue.messageCount === 0) return undefined;
     if (queue.consumerCount === 0) return "no-consumers";
     const sample = this.#samples.get(queue);
     if (!sample || sample.standing < STALLED_SAMPLES || sample.counts.delivered !== queue.counts.delivered)
       return undefined;
-    for (const { audience, link } of queue.kept?.members.consumers ?? [])
-      if (audience && link.allowance > 0) return "not-taken";
+    for (const { audience, link } of queue.members.consumers) if (audience && link.allowance > 0) return "not-taken";
     return "no-credit";
   }
 
@@ -61,12 +61,13 @@ export class Rates {
       return;
     }
     const seconds = (now - this.#sampledAt) / 1000;
-    for (const host of this.#hosts.all()) for (const queue of host.queues.values()) this.#update(queue, seconds);
+    for (const host of this.#hosts.all())
+      for (const { kept } of host.queues.values()) if (kept) this.#update(kept, seconds);
     this.#sampledAt = now;
     this.#alarm = this.#hosts.context.timers.after(SAMPLE_MS, () => this.#sample());
   }
 
-  #update(queue: QueueNode, seconds: number): void {
+  #update(queue: Queue, seconds: number): void {
     const { counts, messageCount } = queue;
     const sample = this.#samples.get(queue);
     if (sample === undefined)

@@ -6,11 +6,18 @@ import type { Caller } from "../../nodes/host/caller.js";
 import { DEFAULT_EXCHANGE, type VirtualHost } from "../../nodes/host/virtual-host.js";
 import type { Handout } from "../../nodes/queue/handout.js";
 import type { QueueNode } from "../../nodes/queue/queue-node.js";
+import type { Queue } from "../../nodes/queue/queue.js";
 import { Transaction } from "../../nodes/transactions/transaction.js";
 import { fingerprintOf } from "./message-json.js";
 import { take } from "./take.js";
 
 const BATCH = 256;
+
+/** Which dead letters to move. By default, all. */
+export interface Selection {
+  readonly count?: number | undefined;
+  readonly fingerprint?: string | undefined;
+}
 
 export interface Redriven {
   readonly redriven: number;
@@ -27,8 +34,8 @@ export interface Redriven {
 export async function redrive(
   host: VirtualHost,
   caller: Caller,
-  queue: QueueNode,
-  { count = Infinity, fingerprint }: { count?: number | undefined; fingerprint?: string | undefined },
+  queue: Queue,
+  { count, fingerprint }: Selection,
 ): Promise<Redriven> {
   const startedAt = Date.now();
   const homeOf = ({
@@ -38,7 +45,7 @@ export async function redrive(
   }: HeldMessage): QueueNode | undefined => {
     // One that has died again meanwhile is left, or this might never end.
     const home = death && death.lastAt <= startedAt ? host.queues.get(death.queue) : undefined;
-    if (home === undefined || home === queue || home.definition.exclusive) return undefined;
+    if (home === undefined || home.name === queue.name || home.definition.exclusive) return undefined;
     return caller.rights.may("write", DEFAULT_EXCHANGE) || caller.rights.may("write", home.name) ? home : undefined;
   };
   const matches = (candidate: unknown): boolean => {
@@ -46,7 +53,7 @@ export async function redrive(
     return homeOf(message) !== undefined && (fingerprint === undefined || fingerprintOf(message) === fingerprint);
   };
   const filter = { matches, signature: host.context.newId() };
-  const most = Math.min(count, queue.messageCount);
+  const most = Math.min(count ?? Infinity, queue.messageCount);
   let redriven = 0;
   let batchSize = BATCH;
   let refusal: string | undefined;
@@ -54,7 +61,7 @@ export async function redrive(
     const batch = await take(queue, Math.min(batchSize, most - redriven), { caller, filter });
     if (batch.length === 0) break;
     try {
-      redriven += await move(host, batch, homeOf);
+      redriven += await move(host, batch, (message) => (matches(message) ? homeOf(message) : undefined));
     } catch (error) {
       if (!(error instanceof AmqpError)) throw error;
       // A queue that is too full for them all may have room for some.
@@ -62,6 +69,7 @@ export async function redrive(
       if (batchSize === 0) refusal = error.description;
     }
   }
+  if (queue.evicted && redriven < most) refusal ??= "the queue has moved to another member";
   return { redriven, remaining: queue.messageCount, refusal };
 }
 

@@ -1,11 +1,14 @@
 import type { VirtualHost } from "../../nodes/host/virtual-host.js";
 import { type Counts, addCounts, noCounts } from "../../nodes/queue/counts.js";
-import type { QueueNode } from "../../nodes/queue/queue-node.js";
+import type { QueueStatus } from "../cluster/wire/protocol.js";
+import type { Picture } from "./picture.js";
 
 /** Some queues, added up. */
 export class Totals {
   readonly counts: Counts = noCounts();
   queues = 0;
+  /** How many more there are, whose figures are not known. */
+  unknown = 0;
   ready = 0;
   readyBytes = 0;
   unsettled = 0;
@@ -13,14 +16,18 @@ export class Totals {
   consumers = 0;
 
   /** Its counters include the queues that are gone. */
-  static of(host: VirtualHost): Totals {
+  static of(host: VirtualHost, picture: Picture): Totals {
     const totals = new Totals();
-    addCounts(totals.counts, host.pastCounts);
-    for (const queue of host.queues.values()) totals.add(queue);
+    addCounts(totals.counts, picture.pastCountsOf(host));
+    for (const queue of host.queues.values()) totals.add(picture.statusOf(queue));
     return totals;
   }
 
-  add(queue: QueueNode): this {
+  add(queue: QueueStatus | undefined): this {
+    if (queue === undefined) {
+      this.unknown++;
+      return this;
+    }
     addCounts(this.counts, queue.counts);
     this.queues++;
     this.ready += queue.messageCount;

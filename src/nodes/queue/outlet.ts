@@ -28,6 +28,8 @@ export interface ConsumerOptions {
   readonly native?: boolean | undefined;
   /** The name of the member of the cluster whose client it stands for, if that is another. */
   readonly via?: string | undefined;
+  /** That member's epoch, and its name for the link. */
+  readonly viaLink?: string | undefined;
   /** For a message that it was sent and gave no outcome. A failed delivery by default. */
   readonly defaultOutcome?: Outcome | undefined;
   readonly onLeft?: ((closure: Closure) => void) | undefined;

@@ -1,6 +1,6 @@
 import { decode, encode } from "../../../codec/standalone.js";
 import { int, symbol } from "../../../codec/values.js";
-import type { Endpoint } from "../../../transport/url.js";
+import { type Endpoint, formatAddress } from "../../../transport/url.js";
 import type { Cluster } from "../cluster.js";
 import { isWildcard } from "../wire/port.js";
 
@@ -22,6 +22,11 @@ export class Addresses {
     this.#cluster = cluster;
   }
 
+  /** Known even while it has no lease. */
+  get own(): ClientAddresses | undefined {
+    return this.#own;
+  }
+
   of(epoch: number): ClientAddresses | undefined {
     return this.#byEpoch.get(epoch);
   }
@@ -38,6 +43,10 @@ export class Addresses {
 
   setOwn({ listeners, httpUrl }: ClientAddresses): void {
     const { host } = this.#cluster.port.endpoint;
+    const { http } = this.#cluster.options;
+    if (httpUrl && http && isWildcard(http.host ?? "")) {
+      httpUrl = httpUrl.replace(/(?<=\/\/).*:(\d+)$/, (_, port: string) => formatAddress({ host, port: Number(port) }));
+    }
     this.#own = { listeners: listeners.map((each) => (isWildcard(each.host) ? { ...each, host } : each)), httpUrl };
     this.announce();
   }

@@ -30,6 +30,10 @@ export class Directory {
     return this.#byOwner.get(epoch)?.queues ?? [];
   }
 
+  countOf(epoch: number): number {
+    return this.#byOwner.get(epoch)?.queues.size ?? 0;
+  }
+
   /** How many durable queues the member has. */
   loadOf(epoch: number): number {
     return this.#byOwner.get(epoch)?.durable ?? 0;

@@ -4,7 +4,7 @@ import type { HeldMessage } from "../../../nodes/held/held-message.js";
 import type { QueueDefinition } from "../../../nodes/host/definitions.js";
 import { interrupted } from "../../../nodes/host/refusals.js";
 import { RETRY_MS as STORE_RETRY_MS } from "../../../nodes/journal.js";
-import { type Counts, noCounts } from "../../../nodes/queue/counts.js";
+import { type Counts, addCounts, noCounts } from "../../../nodes/queue/counts.js";
 import type { ConsumerOptions, Outlet } from "../../../nodes/queue/outlet.js";
 import { type DeleteConditions, type Home, QueueNode } from "../../../nodes/queue/queue-node.js";
 import type { Queue } from "../../../nodes/queue/queue.js";
@@ -123,6 +123,9 @@ export class SharedQueue extends QueueNode {
 
   /** Stops keeping it. The receivers here go on with the next owner. */
   giveUp(): void {
+    // A member's counters must not go back.
+    const host = this.cluster.hosts.get(this.home.name);
+    if (host !== undefined && this.kept !== undefined) addCounts(host.pastCounts, this.kept.counts);
     const consumers = this.keeping?.evict() ?? [];
     this.kept = this.keeping = this.loading = undefined;
     for (const consumer of consumers) {

@@ -89,6 +89,7 @@ export class Spout implements SendingEnd {
     const options = {
       caller: guest.caller,
       via: guest.name,
+      viaLink: `${guest.epoch}/${request.terms.name}`,
       native: true,
       name,
       exclusive,

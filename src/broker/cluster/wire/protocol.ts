@@ -4,6 +4,7 @@ import type { Counts } from "../../../nodes/queue/counts.js";
 import type { DeleteConditions } from "../../../nodes/queue/queue-node.js";
 import type { Verdict } from "../../../nodes/shared-store.js";
 import type { Resolver } from "../../../nodes/transactions/global-transactions.js";
+import type { ManagementCalls } from "../management/calls.js";
 
 export const PROTOCOL_VERSION = 1;
 export const MEMBER_USER = "member";
@@ -65,7 +66,7 @@ export interface PartRequest extends AboutQueue {
 }
 
 /** Each may be repeated, because its answer can be lost. */
-export interface Calls {
+export interface Calls extends ManagementCalls {
   /** Answered once the member has this version of the catalog. */
   catchUp(request: { version: number }): void;
   inspect(request: AboutQueue): QueueStatus;

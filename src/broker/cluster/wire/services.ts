@@ -73,6 +73,12 @@ const SERVICES: { readonly [Name in CallName]: Service<Name> } = {
     (await transactionsOf(cluster, host)?.resolveOpen(resolver, globalId, fail)) ?? false,
 
   awaitPrepares: async (cluster, { host }) => transactionsOf(cluster, host)?.awaitPrepares(),
+
+  survey: ({ reporter }, request) => reporter.survey(request),
+  listConnections: async ({ reporter }, request) => reporter.listConnections(request),
+  listConsumers: async ({ reporter }, request) => reporter.listConsumers(request),
+  closeConnection: async ({ reporter }, request) => reporter.closeConnection(request),
+  redrive: ({ reporter }, request) => reporter.redrive(request),
 };
 
 export async function serve<Name extends CallName>(

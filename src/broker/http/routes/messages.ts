@@ -4,7 +4,7 @@ import { ACCEPTED, RELEASED } from "../../../message/delivery-state.js";
 import type { HeldMessage } from "../../../nodes/held/held-message.js";
 import type { BindingDefinition } from "../../../nodes/host/definitions.js";
 import type { VirtualHost } from "../../../nodes/host/virtual-host.js";
-import { post } from "../../../nodes/posting.js";
+import { isElsewhere, post } from "../../../nodes/posting.js";
 import type { QueueNode } from "../../../nodes/queue/queue-node.js";
 import { Distributor } from "../../../nodes/routing/distributor.js";
 import type { Call, Routes } from "../call.js";
@@ -12,7 +12,7 @@ import { checked, shortText, table } from "../json.js";
 import { describe } from "../listing.js";
 import { PUBLICATION, describeMessage, messageFrom } from "../message-json.js";
 import { Problem } from "../problem.js";
-import { redrive } from "../redrive.js";
+import { type Redriven, redrive } from "../redrive.js";
 import { take } from "../take.js";
 import { BINDING_FIELDS, implicitBinding, visibleRows } from "./bindings.js";
 import { exchangeIn, exchangeName } from "./exchanges.js";
@@ -49,6 +49,7 @@ async function get(call: Call): Promise<object[]> {
   const queue = readable(call);
   const { count, ackmode, ...view } = call.body(GET);
   const browse = ackmode.endsWith("_true");
+  if (!browse) call.demandStore();
   const taken = await take(queue, count, { caller: call.caller, browse });
   // RabbitMQ says with each how many are behind it.
   const behind = queue.messageCount + (browse ? 0 : taken.length) - 1;
@@ -60,7 +61,18 @@ async function get(call: Call): Promise<object[]> {
     handout.settle(browse ? RELEASED : ackmode === "ack_requeue_false" ? ACCEPTED : { kind: "rejected" });
     handout.run();
   }
+  if (browse) return shown;
+  // The answer to this comes after another member has had the outcomes.
+  await queue.refresh();
+  await call.broker.hosts.stored();
   return shown;
+}
+
+function sendBack(call: Call): Promise<Redriven> {
+  const { host, caller, user, broker } = call;
+  const queue = readable(call);
+  const selection = call.body(REDRIVE);
+  return broker.cluster?.inquiries.redrive(queue, user, selection) ?? redrive(host, caller, queue.kept!, selection);
 }
 
 async function publish(call: Call): Promise<object> {
@@ -74,6 +86,12 @@ async function publish(call: Call): Promise<object> {
   const { reason, complaint } = broker.hosts.pressure;
   if (reason !== undefined) throw new Problem(503, `the broker is ${complaint}, and takes no messages`);
   const queues = host.route(message, message.envelope.routingKeys);
+  if (broker.cluster !== undefined && queues.some(isElsewhere)) {
+    // An owner that is short of room would keep the request waiting for as long as that lasts.
+    const survey = await broker.cluster.inquiries.survey(queues);
+    const full = queues.find((queue) => survey.alarmOver(queue));
+    if (full) throw new Problem(503, `a queue's owner has a ${survey.alarmOver(full)} alarm, and takes no messages`);
+  }
   await new Promise<void>((resolve, reject) =>
     post(message, queues, { onPosted: (error) => (error ? reject(error) : resolve()) }),
   );
@@ -123,9 +141,8 @@ function route(call: Call): object {
 }
 
 export const MESSAGES: Routes = {
-  "POST /api/queues/:vhost/:name/get": get,
-  "POST /api/queues/:vhost/:name/redrive": (call) =>
-    redrive(call.host, call.caller, readable(call), call.body(REDRIVE)),
+  "POST /api/queues/:vhost/:name/get": { storeless: true, handle: get },
+  "POST /api/queues/:vhost/:name/redrive": sendBack,
   "POST /api/exchanges/:vhost/:name/publish": publish,
-  "POST /api/exchanges/:vhost/:name/route": route,
+  "POST /api/exchanges/:vhost/:name/route": { storeless: true, handle: route },
 };

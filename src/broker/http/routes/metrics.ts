@@ -1,5 +1,6 @@
 import { Counter, Gauge, Registry } from "prom-client";
 import type { VirtualHost } from "../../../nodes/host/virtual-host.js";
+import type { Cluster } from "../../cluster/cluster.js";
 import type { Call, Routes } from "../call.js";
 import { respond } from "../respond.js";
 import { Totals } from "../totals.js";
@@ -43,10 +44,12 @@ class Scrape {
 function ofEachQueue(hosts: readonly VirtualHost[]): string {
   const quoted = (text: string): string => `"${text.replace(/["\\]/g, "\\$&").replaceAll("\n", "\\n")}"`;
   const rows = hosts.flatMap((host) =>
-    Array.from(host.queues.values(), (queue) => ({
-      labels: `{vhost=${quoted(host.name)},queue=${quoted(queue.name)}} `,
-      totals: new Totals().add(queue),
-    })),
+    [...host.queues.values()]
+      .filter(({ kept }) => kept)
+      .map((queue) => ({
+        labels: `{vhost=${quoted(host.name)},queue=${quoted(queue.name)}} `,
+        totals: new Totals().add(queue),
+      })),
   );
   return OF_QUEUES.map(([suffix, help, read]) => {
     const name = `linkwire_queue_${suffix}`;
@@ -55,11 +58,22 @@ function ofEachQueue(hosts: readonly VirtualHost[]): string {
   }).join("");
 }
 
+function addCluster(metrics: Scrape, { epoch, roster, queues }: Cluster): void {
+  const { fellows } = roster;
+  const own = Number(epoch !== 0);
+  metrics.add("linkwire_cluster_has_lease", "1 while this broker is a member of its cluster", own);
+  metrics.add("linkwire_cluster_members", "Members that it knows of, with itself", own + fellows.length);
+  const reachable = own + fellows.filter(({ line }) => line).length;
+  metrics.add("linkwire_cluster_reachable_members", "Members that it is connected to, with itself", reachable);
+  metrics.add("linkwire_cluster_owned_queues", "Queues that it owns", own && queues.countOf(epoch));
+}
+
+/** Of what this broker keeps and no more, so that sums over the members of a cluster are right. */
 async function scrape({ broker, context, hosts }: Call, perQueue: boolean): Promise<Response> {
   const { pressure, cache } = broker.hosts.context;
   const visits = broker.connections.all();
   const cpu = process.cpuUsage();
-  const rows = hosts.map((host): Row => [{ vhost: host.name }, Totals.of(host)]);
+  const rows = hosts.map((host): Row => [{ vhost: host.name }, Totals.of(host, broker.picture)]);
   const metrics = new Scrape();
   metrics.add("process_cpu_seconds_total", "User and system CPU time", (cpu.user + cpu.system) / 1e6);
   metrics.add("process_resident_memory_bytes", "Resident memory", process.memoryUsage.rss());
@@ -68,7 +82,7 @@ async function scrape({ broker, context, hosts }: Call, perQueue: boolean): Prom
   metrics.add(
     "linkwire_publishers_blocked",
     "1 while publishers are held back",
-    ["memory", "disk"].map((reason) => [{ reason }, Number(pressure.reason === reason)]),
+    ["memory", "disk", "database"].map((reason) => [{ reason }, Number(pressure.reason === reason)]),
   );
   metrics.add(
     "linkwire_connections",
@@ -90,6 +104,7 @@ async function scrape({ broker, context, hosts }: Call, perQueue: boolean): Prom
       rows.map(([labels, totals]) => [labels, read(totals)]),
     );
   }
+  if (broker.cluster !== undefined) addCluster(metrics, broker.cluster);
   const text = (await metrics.registry.metrics()) + (perQueue ? ofEachQueue(hosts) : "");
   return respond(context, text, { "content-type": metrics.registry.contentType });
 }

@@ -1,12 +1,14 @@
 import * as v from "valibot";
 import type { QueueDefinition } from "../../../nodes/host/definitions.js";
 import type { QueueNode } from "../../../nodes/queue/queue-node.js";
+import type { QueueStatus } from "../../cluster/wire/protocol.js";
 import type { Call, Routes } from "../call.js";
 import { flag, table, toJson } from "../json.js";
 import { type Fields, columnsOf, describe, listing } from "../listing.js";
+import type { Picture } from "../picture.js";
 import { found } from "../problem.js";
 import { messageStats } from "../rates.js";
-import { consumerFields } from "./connections.js";
+import { consumersOf } from "./connections.js";
 
 export const QUEUE = v.object({ durable: flag(true), auto_delete: flag(false), arguments: table });
 
@@ -27,24 +29,32 @@ export const DEFINING_FIELDS: Fields<QueueNode> = {
   arguments: ({ definition }) => toJson(definition.arguments),
 };
 
-function fieldsFor({ broker: { rates, policies } }: Call): Fields<QueueNode> {
-  rates.watch();
+function fieldsFor({ broker: { policies } }: Call, picture: Picture): Fields<QueueNode> {
+  picture.rates.watch();
+  /** Null while it is not known, since a zero would be believed. */
+  const figure =
+    (read: (status: QueueStatus, queue: QueueNode) => unknown) =>
+    (queue: QueueNode): unknown => {
+      const status = picture.statusOf(queue);
+      return status === undefined ? null : read(status, queue);
+    };
   return {
     ...DEFINING_FIELDS,
     exclusive: ({ definition }) => definition.exclusive,
     type: ({ settings }) => settings.type,
-    state: () => "running",
+    node: (queue) => picture.ownerOf(queue) ?? null,
+    state: (queue) => picture.stateOf(queue),
     policy: ({ policy }) => policy?.name ?? null,
     effective_policy_definition: ({ policy, home }) =>
       toJson((policy && policies.of(home.name).find(({ name }) => name === policy.name)?.definition) ?? {}),
-    messages: (queue) => queue.messageCount + queue.unsettledCount,
-    messages_ready: (queue) => queue.messageCount,
-    messages_unacknowledged: (queue) => queue.unsettledCount,
-    messages_scheduled: (queue) => queue.scheduledCount,
-    message_bytes_ready: (queue) => queue.messageBytes,
-    consumers: (queue) => queue.consumerCount,
-    message_stats: (queue) => messageStats(queue.counts, rates.of(queue)),
-    stall: (queue) => rates.stallOf(queue) ?? null,
+    messages: figure((status) => status.messageCount + status.unsettledCount),
+    messages_ready: figure((status) => status.messageCount),
+    messages_unacknowledged: figure((status) => status.unsettledCount),
+    messages_scheduled: figure((status) => status.scheduledCount),
+    message_bytes_ready: figure((status) => status.messageBytes),
+    consumers: figure((status) => status.consumerCount),
+    message_stats: figure((status, queue) => messageStats(status.counts, picture.ratesOf(queue))),
+    stall: (queue) => picture.stallOf(queue) ?? null,
   };
 }
 
@@ -55,31 +65,30 @@ export function queueIn(call: Call): QueueNode {
   return found(call.host.queues.get(name), "queue", name);
 }
 
-function list(call: Call): unknown {
-  const fields = fieldsFor(call);
+async function list(call: Call): Promise<unknown> {
+  const { hosts } = call;
+  const picture = await call.survey();
+  const fields = fieldsFor(call, picture);
   const onlyStalled = call.query("stalled") === "true";
-  const queues = call.hosts.flatMap((host) => {
+  const queues = hosts.flatMap((host) => {
     const sees = call.sight(host);
-    return [...host.queues.values()].filter(
-      (queue) => sees(queue.name) && (!onlyStalled || call.broker.rates.stallOf(queue)),
-    );
+    return [...host.queues.values()].filter((queue) => sees(queue.name) && (!onlyStalled || picture.stallOf(queue)));
   });
   return listing(call, queues, fields);
+}
+
+async function detail(call: Call): Promise<object> {
+  const queue = queueIn(call);
+  const asked = columnsOf(call, { consumer_details: () => undefined }).length > 0;
+  const [picture, consumers] = await Promise.all([call.survey([queue]), asked && consumersOf(call, queue)]);
+  const fields = { ...fieldsFor(call, picture), consumer_details: () => consumers };
+  return describe(queue, fields, columnsOf(call, fields));
 }
 
 export const QUEUES: Routes = {
   "GET /api/queues": list,
   "GET /api/queues/:vhost": list,
-  "GET /api/queues/:vhost/:name": (call) => {
-    const fields: Fields<QueueNode> = {
-      ...fieldsFor(call),
-      consumer_details: ({ kept }) => {
-        const ofConsumers = consumerFields(call);
-        return [...(kept?.members.consumers ?? [])].map((consumer) => describe(consumer, ofConsumers));
-      },
-    };
-    return describe(queueIn(call), fields, columnsOf(call, fields));
-  },
+  "GET /api/queues/:vhost/:name": detail,
   "PUT /api/queues/:vhost/:name": async (call) => {
     const { host, caller } = call;
     const name = call.param("name");

@@ -4,19 +4,29 @@ import { DEFAULT_VIRTUAL_HOST } from "../../configuration/options.js";
 import { type Call, type Routes, forAdministrators } from "../call.js";
 import { checked, name as validName } from "../json.js";
 import { type Fields, describe, listing } from "../listing.js";
+import type { Picture } from "../picture.js";
 import { Problem } from "../problem.js";
 import { Totals } from "../totals.js";
 import { virtualHostOf, withPermission } from "../user-json.js";
 
-const FIELDS: Fields<VirtualHost> = {
-  name: ({ name }) => name,
-  messages: (host) => {
-    const { ready, unsettled } = Totals.of(host);
-    return ready + unsettled;
-  },
-  messages_ready: (host) => Totals.of(host).ready,
-  messages_unacknowledged: (host) => Totals.of(host).unsettled,
-};
+function fieldsIn(picture: Picture): Fields<VirtualHost> {
+  return {
+    name: ({ name }) => name,
+    messages: (host) => {
+      const { ready, unsettled } = Totals.of(host, picture);
+      return ready + unsettled;
+    },
+    messages_ready: (host) => Totals.of(host, picture).ready,
+    messages_unacknowledged: (host) => Totals.of(host, picture).unsettled,
+    uncounted_queues: (host) => Totals.of(host, picture).unknown,
+  };
+}
+
+/** The console keeps asking for the names alone, for which no other member is needed. */
+async function fieldsFor(call: Call): Promise<Fields<VirtualHost>> {
+  const needsFigures = call.query("columns") !== "name" || call.query("sort") !== undefined;
+  return fieldsIn(needsFigures ? await call.survey() : call.broker.picture);
+}
 
 async function put(call: Call): Promise<Response> {
   const { hosts, users } = call.broker;
@@ -43,8 +53,8 @@ async function remove({ host, broker: { hosts, users, policies, connections } }:
 }
 
 export const VIRTUAL_HOSTS: Routes = {
-  "GET /api/vhosts": (call) => listing(call, call.hosts, FIELDS),
-  "GET /api/vhosts/:vhost": (call) => describe(call.host, FIELDS),
+  "GET /api/vhosts": async (call) => listing(call, call.hosts, await fieldsFor(call)),
+  "GET /api/vhosts/:vhost": async (call) => describe(call.host, fieldsIn(await call.survey())),
   "PUT /api/vhosts/:vhost": forAdministrators(put),
   "DELETE /api/vhosts/:vhost": forAdministrators(remove),
 };

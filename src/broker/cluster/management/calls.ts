@@ -1,0 +1,60 @@
+// The calls by which any member's management API shows the whole cluster. They are part of the members' protocol.
+import type { Counts } from "../../../nodes/queue/counts.js";
+import type { ConsumerRow } from "../../http/connection-json.js";
+import type { Vitals } from "../../http/node-json.js";
+import type { Stall } from "../../http/rates.js";
+import type { Redriven, Selection } from "../../http/redrive.js";
+import type { AboutQueue } from "../wire/protocol.js";
+
+/** In the order of `Counts`. */
+export type PackedCounts = readonly [number, number, number, number, number, number];
+
+/** A list, because thousands are sent every second. */
+export type QueueReport = readonly [
+  number: number,
+  messageCount: number,
+  messageBytes: number,
+  unsettledCount: number,
+  scheduledCount: number,
+  consumerCount: number,
+  counts: PackedCounts,
+  perSecond: PackedCounts,
+  stall: Stall | "",
+];
+
+export interface MemberReport {
+  readonly vitals: Vitals;
+  /** How many connections each user has. The name of an anonymous one is empty. */
+  readonly users: readonly (readonly [name: string, connections: number])[];
+  readonly pastCounts: readonly (readonly [host: string, counts: PackedCounts])[];
+  readonly queues: readonly QueueReport[];
+}
+
+/** A consumer whose client is at another member than its queue is known to both, each in part, by one key. */
+export interface ConsumerReport {
+  /** Those of the queues that the member keeps. */
+  readonly kept: readonly (readonly [row: ConsumerRow, key: string | null])[];
+  /** Its clients' consumers of other members' queues. */
+  readonly fed: readonly (readonly [row: ConsumerRow, key: string])[];
+}
+
+/** The API's own rows travel as JSON text, in which they stay just as they are. */
+export interface ManagementCalls {
+  /** Of the queues with these numbers, or of all, as far as the member keeps them. */
+  survey(request: { version: number; queues?: readonly number[] | undefined }): MemberReport;
+  /** All of the member's connections, or else the one with this name, and its links. */
+  listConnections(request: { name?: string | undefined }): string;
+  /** A `ConsumerReport`, of one queue or of all. */
+  listConsumers(request: { queue?: number | undefined }): string;
+  closeConnection(request: { name: string; reason: string }): void;
+  /** With the rights of that user. It is not repeated, because it would move more than was asked for. */
+  redrive(request: AboutQueue & Selection & { user: string | undefined }): Redriven;
+}
+
+export function pack({ published, delivered, accepted, redelivered, givenUp, lost }: Counts): PackedCounts {
+  return [published, delivered, accepted, redelivered, givenUp, lost];
+}
+
+export function unpack([published, delivered, accepted, redelivered, givenUp, lost]: PackedCounts): Counts {
+  return { published, delivered, accepted, redelivered, givenUp, lost };
+}

@@ -1,0 +1,46 @@
+import type { Call, Routes } from "../call.js";
+import { columnsOf, describe, listing } from "../listing.js";
+import { type BrokerNode, NODE_FIELDS, vitalsOf } from "../node-json.js";
+import { found } from "../problem.js";
+import { respondJson } from "../respond.js";
+
+/** Oldest first. */
+async function nodes({ broker }: Call): Promise<BrokerNode[]> {
+  if (broker.cluster !== undefined) return (await broker.cluster.inquiries.survey([])).members;
+  const queues = [...broker.hosts.all()].reduce((count, host) => count + host.queues.size, 0);
+  const alone = { name: broker.picture.node, isSelf: true, running: true, ownsQueues: true };
+  return [{ ...alone, ...broker.addresses(), queues, vitals: vitalsOf(broker) }];
+}
+
+/** One that has been restarted is there twice until its old lease ends. */
+async function named(call: Call): Promise<object> {
+  const name = call.param("name");
+  const node = (await nodes(call)).filter((each) => each.name === name).at(-1);
+  return describe(found(node, "node", name), NODE_FIELDS, columnsOf(call, NODE_FIELDS));
+}
+
+function verdict({ context }: Call, complaints: readonly string[]): unknown {
+  if (complaints.length === 0) return { status: "ok" };
+  return respondJson(context, { status: "failed", reason: complaints.join("; ") }, 503);
+}
+
+function localAlarms(call: Call): unknown {
+  const { reason, complaint } = call.broker.hosts.pressure;
+  return verdict(call, reason ? [complaint] : []);
+}
+
+async function alarms(call: Call): Promise<unknown> {
+  const { cluster } = call.broker;
+  if (cluster === undefined) return localAlarms(call);
+  const complaints = (await cluster.inquiries.survey([])).alarms.map(
+    ({ node, alarm }) => `member ${JSON.stringify(node)} has a ${alarm} alarm`,
+  );
+  return verdict(call, complaints);
+}
+
+export const NODES: Routes = {
+  "GET /api/nodes": { needs: "monitoring", handle: async (call) => listing(call, await nodes(call), NODE_FIELDS) },
+  "GET /api/nodes/:name": { needs: "monitoring", handle: named },
+  "GET /api/health/checks/alarms": alarms,
+  "GET /api/health/checks/local-alarms": localAlarms,
+};
