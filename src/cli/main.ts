@@ -32,6 +32,7 @@ const COMMANDS: Readonly<Record<string, () => Promise<(program: Command) => void
   bindings: async () => (await import("./manage/bindings.js")).defineBindings,
   users: async () => (await import("./manage/users.js")).defineUsers,
   definitions: async () => (await import("./manage/definitions.js")).defineDefinitions,
+  members: async () => (await import("./manage/members.js")).defineMembers,
   transactions: async () => (await import("./transactions.js")).defineTransactions,
   bench: async () => (await import("./bench.js")).defineBench,
   decode: async () => (await import("./decode.js")).defineDecode,

@@ -2,7 +2,8 @@
 const TOKEN = "linkwire-session";
 
 export type Table = Readonly<Record<string, unknown>>;
-export type Stall = "no-consumers" | "no-credit" | "not-taken";
+export type Stall = "no-consumers" | "no-credit" | "not-taken" | "no-owner";
+export type Alarm = "memory" | "disk" | "database";
 export type Stats = Readonly<
   Record<`${"publish" | "deliver_get" | "ack" | "redeliver" | "dead_letter"}_details`, { rate: number }>
 >;
@@ -10,6 +11,14 @@ export type Stats = Readonly<
 export interface Me {
   readonly name: string | null;
   readonly tags: readonly string[];
+  /** The one that serves the console, if the broker is a cluster. */
+  readonly member: string | null;
+}
+
+/** What there is to tell apart. A column that would be the same in every row is left out. */
+export interface Scope {
+  readonly vhosts: readonly string[];
+  readonly isCluster: boolean;
 }
 
 export interface Page<T> {
@@ -27,34 +36,71 @@ export interface Depths {
 
 export interface Overview {
   readonly product_version?: string;
-  readonly object_totals: Readonly<Record<"queues" | "consumers" | "connections" | "stalled_queues", number>>;
+  readonly cluster: {
+    readonly members: number;
+    readonly reachable_members: number;
+    readonly synchronous_replication: boolean | null;
+    readonly alarms: readonly { readonly node: string; readonly alarm: Alarm }[];
+  } | null;
+  readonly object_totals: Readonly<Record<"queues" | "uncounted_queues" | "consumers" | "connections", number>>;
   readonly queue_totals: Depths;
   readonly message_stats: Stats;
-  readonly alarm: string | null;
+  readonly alarm: Alarm | null;
 }
 
-export interface QueueRow extends Depths {
+/** What only it can say is null while it does not answer. */
+export interface Member {
+  readonly name: string;
+  readonly epoch: number | null;
+  readonly self: boolean;
+  readonly running: boolean;
+  readonly reachable: boolean;
+  readonly urls: readonly string[];
+  readonly owns_queues: boolean;
+  readonly queues: number;
+  readonly connections: number | null;
+  readonly alarms: readonly Alarm[] | null;
+  readonly partitions: readonly string[] | null;
+  readonly mem_used: number | null;
+  readonly uptime: number | null;
+  readonly product_version: string | null;
+}
+
+interface QueueFigures extends Depths {
+  readonly consumers: number;
+  readonly message_stats: Stats;
+  readonly message_bytes_ready: number;
+}
+
+export type QueueRow = {
   readonly name: string;
   readonly vhost: string;
-  readonly consumers: number;
+  readonly node: string | null;
   readonly stall: Stall | null;
-  readonly message_stats: Stats;
-}
+} & (
+  | ({ readonly state: "running" } & QueueFigures)
+  | ({ readonly state: "starting" | "down" } & Readonly<Record<keyof QueueFigures, null>>)
+);
 
-export interface Queue extends QueueRow {
+export type Queue = QueueRow & {
   readonly durable: boolean;
   readonly exclusive: boolean;
   readonly auto_delete: boolean;
   readonly arguments: Table;
   readonly policy: string | null;
   readonly effective_policy_definition: Table;
-  readonly message_bytes_ready: number;
   readonly consumer_details: readonly Consumer[];
-}
+};
+
+export type RunningQueue = Queue & { readonly state: "running" };
 
 export interface Consumer {
   readonly consumer_tag: string;
-  readonly channel_details: { readonly connection_name?: string; readonly user?: string | null };
+  readonly channel_details: {
+    readonly node?: string;
+    readonly connection_name?: string;
+    readonly user?: string | null;
+  };
   readonly active: boolean;
   readonly filtered: boolean;
   readonly credit: number | null;
@@ -100,6 +146,7 @@ export interface Message {
 
 export interface Connection {
   readonly name: string;
+  readonly node: string;
   readonly vhost: string;
   readonly user: string | null;
   readonly protocol: string;

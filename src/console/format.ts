@@ -15,6 +15,12 @@ export function size(bytes: number): string {
   return `${Number((bytes / 1024 ** power).toFixed(1))} ${["B", "KiB", "MiB", "GiB"][power]}`;
 }
 
+export function duration(ms: number): string {
+  const units = { day: 86_400_000, hour: 3_600_000, minute: 60_000 };
+  const [unit, length] = Object.entries(units).find(([, each]) => ms >= 2 * each) ?? ["second", 1000];
+  return counted(Math.floor(ms / length), unit);
+}
+
 export function text(value: unknown): string {
   return typeof value === "string" && value !== "" ? value : JSON.stringify(value);
 }

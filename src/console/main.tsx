@@ -1,7 +1,8 @@
 import { type VNode, render } from "preact";
-import { type Me, get, session, signOut } from "./api.js";
+import { type Me, type Scope, get, session, signOut } from "./api.js";
 import { useLive } from "./live.js";
 import { ConnectionPage, ConnectionsPage } from "./pages/connections.js";
+import { MembersPage } from "./pages/members.js";
 import { OverviewPage } from "./pages/overview.js";
 import { QueuePage } from "./pages/queue.js";
 import { QueuesPage } from "./pages/queues.js";
@@ -11,17 +12,25 @@ import { UsersPage } from "./pages/users.js";
 import { Trouble } from "./parts/layout.js";
 import { type Place, usePlace } from "./place.js";
 
-const SECTIONS = { "": "Overview", queues: "Queues", routing: "Routing", connections: "Connections", users: "Users" };
+const SECTIONS: readonly (readonly [section: string, title: string, role?: string])[] = [
+  ["", "Overview"],
+  ["queues", "Queues"],
+  ["routing", "Routing"],
+  ["connections", "Connections"],
+  ["members", "Members", "monitoring"],
+  ["users", "Users", "administrator"],
+];
 
-function pageAt({ steps: [section, first, second], query }: Place, vhosts: readonly string[]): VNode {
+function pageAt({ steps: [section, first, second], query }: Place, scope: Scope): VNode {
   if (section === "queues" && first && second)
-    return <QueuePage key={`${first} ${second}`} vhost={first} name={second} />;
-  if (section === "queues") return <QueuesPage query={query} vhosts={vhosts} />;
-  if (section === "routing") return <RoutingPage query={query} vhosts={vhosts} />;
-  if (section === "connections" && first) return <ConnectionPage key={first} name={first} />;
-  if (section === "connections") return <ConnectionsPage query={query} vhosts={vhosts} />;
-  if (section === "users") return <UsersPage vhosts={vhosts} />;
-  return <OverviewPage vhosts={vhosts} />;
+    return <QueuePage key={`${first} ${second}`} vhost={first} name={second} scope={scope} />;
+  if (section === "queues") return <QueuesPage query={query} scope={scope} />;
+  if (section === "routing") return <RoutingPage query={query} vhosts={scope.vhosts} />;
+  if (section === "connections" && first) return <ConnectionPage key={first} name={first} scope={scope} />;
+  if (section === "connections") return <ConnectionsPage query={query} scope={scope} />;
+  if (section === "members") return <MembersPage scope={scope} />;
+  if (section === "users") return <UsersPage vhosts={scope.vhosts} />;
+  return <OverviewPage scope={scope} />;
 }
 
 function Console(): VNode {
@@ -38,9 +47,8 @@ function Console(): VNode {
       </main>
     );
   const [me, vhosts] = data;
-  const sections = Object.entries(SECTIONS).filter(
-    ([section]) => section !== "users" || me.tags.includes("administrator"),
-  );
+  const sections = SECTIONS.filter(([, , role]) => role === undefined || me.tags.includes(role));
+  const scope = { vhosts: vhosts.map(({ name }) => name), isCluster: me.member !== null };
   return (
     <>
       <header>
@@ -63,12 +71,7 @@ function Console(): VNode {
           </div>
         )}
       </header>
-      <main>
-        {pageAt(
-          place,
-          vhosts.map(({ name }) => name),
-        )}
-      </main>
+      <main>{pageAt(place, scope)}</main>
       <div id="announcements" role="status" />
     </>
   );

@@ -9,6 +9,7 @@ const CAUSES = {
 } as const;
 
 type Cause = keyof typeof CAUSES;
+export type Reason = (typeof CAUSES)[Cause]["reason"];
 
 /** Whether publishers have to wait. Consumers never do, because they are what ends it. */
 export class Pressure implements Task {
@@ -16,12 +17,17 @@ export class Pressure implements Task {
   readonly #log: Log;
   readonly #causes = new Set<Cause>();
   readonly #watchers = new Set<() => void>();
-  reason: (typeof CAUSES)[Cause]["reason"] | undefined = undefined;
+  /** The oldest of `reasons`. */
+  reason: Reason | undefined = undefined;
   scheduled = false;
 
   constructor(scheduler: Scheduler, log: Log) {
     this.#scheduler = scheduler;
     this.#log = log;
+  }
+
+  get reasons(): Reason[] {
+    return [...new Set(Array.from(this.#causes, (cause) => CAUSES[cause].reason))];
   }
 
   /** For a client to be told, while there is a reason. */

@@ -55,7 +55,7 @@ tap.test("no route gives anything to no user, a wrong user, or a user of another
   await root("PUT /api/policies/shop/secret", { pattern: "x", definition: { "max-length": 5 } });
   await root("POST /api/exchanges/shop/secret/publish", { routing_key: "k", payload: "secret" });
   await connectTo(t, broker.url, { username: "secret-user", password: ADMIN.password, hostname: "vhost:shop" });
-  const [{ name: connection }] = (await root("GET /api/connections")).body;
+  const [{ name: connection, node }] = (await root("GET /api/connections")).body;
   const state = async () => [
     (await root("GET /api/definitions")).body,
     (await root("GET /api/queues?columns=messages")).body,
@@ -67,6 +67,7 @@ tap.test("no route gives anything to no user, a wrong user, or a user of another
   const lines = Object.keys(ROUTES).map((route) =>
     route
       .replace("connections/:name", `connections/${encodeURIComponent(connection)}`)
+      .replace("nodes/:name", `nodes/${encodeURIComponent(node)}`)
       .replace(/:(\w+)(\{.*?\})?/g, (_, name) => values[name] ?? "secret"),
   );
   const body = {
@@ -94,6 +95,7 @@ tap.test("no route gives anything to no user, a wrong user, or a user of another
     "overview",
     "whoami",
     "health/checks/alarms",
+    "health/checks/local-alarms",
     "queues",
     "exchanges",
     "bindings",

@@ -135,6 +135,10 @@ t.test("the management commands", async (t) => {
   t.match(await run(t, ["definitions", "import", "-"], { env, input }), { code: 0, stdout: /mover/ });
   t.match(await run(t, ["bindings", "delete", "amq.topic", "a/b", "--key", "x.#"], { env }), { code: 0 });
   t.same(await get("/api/exchanges/%2F/amq.topic/bindings/source"), []);
+  const { node } = await get("/api/overview");
+  const cells = async (command) => (await run(t, [command], { env })).stdout.split("\n")[1].split(/  +/);
+  t.same(await cells("queues"), ["/", "a/b", "0", "0", "0", node, "true", "-"]);
+  t.match(await cells("members"), [node, "running", "1", "0", /./, broker.url]);
   t.match(await run(t, ["users", "add", "ann", "--administrator"], { env, input: "pass word\r\n" }), { code: 0 });
   const login = { LINKWIRE_HTTP_URL: broker.httpUrl.replace("//", "//ann@"), LINKWIRE_PASSWORD: "pass word" };
   t.match(await run(t, ["users"], { env: login }), { code: 0, stdout: /^NAME +TAGS\nann +\["administrator"\]\n$/ });

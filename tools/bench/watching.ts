@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Broker } from "../peers/broker.js";
 
-const COLUMNS = "columns=name,vhost,stall,messages_ready,messages_unacknowledged,consumers,message_stats";
+const COLUMNS = "columns=name,vhost,node,state,stall,messages_ready,messages_unacknowledged,consumers,message_stats";
 
 /** What the console's overview and its list of queues ask for, as if both were open, and a scrape of every queue. */
 const EVERY_SECOND = [

@@ -72,6 +72,11 @@ export class Cluster {
     return this.#stay.signal;
   }
 
+  /** From when its beats have gone unanswered for a while, until it is a full member again. */
+  get isCutOff(): boolean {
+    return this.connections.refusal !== undefined || this.nodes.pressure.reasons.includes("database");
+  }
+
   /** What the virtual hosts are to be opened with. */
   get hostsOptions(): Pick<HostsOptions, "store" | "registryFor"> {
     const { store } = this;

@@ -58,17 +58,16 @@ const FILE_TYPES = {
 };
 
 export function createApp(managed: Managed, origins: OriginPolicy, isReady: () => boolean): RequestListener {
-  const { cluster, hosts, connections } = managed;
+  const { cluster, hosts } = managed;
   const node = cluster?.profile.name ?? `linkwire@${hostname()}`;
   const picture = new Picture(cluster?.reporter.rates ?? new Rates(hosts), node);
   const broker = { ...managed, picture, logins: new Logins(managed) };
   const app = new Hono<Env>({ strict: false });
   app.get("/healthz", (context) => respondJson(context, { status: "ok" }));
-  app.get("/readyz", (context) =>
-    isReady() && connections.refusal === undefined
-      ? respondJson(context, { status: "ok" })
-      : respondJson(context, { status: "failed" }, 503),
-  );
+  app.get("/readyz", (context) => {
+    const reason = !isReady() ? "starting or closing" : cluster?.isCutOff && "cut off from the database";
+    return reason ? respondJson(context, { status: "failed", reason }, 503) : respondJson(context, { status: "ok" });
+  });
   for (const [path, type] of Object.entries(FILE_TYPES)) {
     app.get(path, async (context) => {
       const { CONSOLE_FILES } = await import("./console.generated.js");

@@ -112,8 +112,7 @@ export class Call {
 
   /** Without its database a member could only keep a change waiting, or undo it. */
   demandStore(): void {
-    const { hosts, connections } = this.broker;
-    if (connections.refusal !== undefined || hosts.pressure.reason === "database")
+    if (this.broker.cluster?.isCutOff)
       throw new Problem(503, "this member is cut off from the database, and can change nothing");
   }
 

@@ -11,7 +11,7 @@ export interface Vitals {
   readonly uptimeMs: number;
   readonly residentBytes: number;
   readonly heldBytes: number;
-  readonly alarm: string | undefined;
+  readonly alarms: readonly string[];
   readonly connections: number;
   /** The names of the members that it has no connection to. */
   readonly outOfReach: readonly string[];
@@ -44,7 +44,7 @@ export function vitalsOf(
     uptimeMs: Math.round(process.uptime() * 1000),
     residentBytes: process.memoryUsage.rss(),
     heldBytes: hosts.context.cache.heldBytes,
-    alarm: hosts.pressure.reason,
+    alarms: hosts.pressure.reasons,
     connections: connections.all().length,
     outOfReach,
   };
@@ -68,9 +68,9 @@ export const NODE_FIELDS: Fields<BrokerNode> = {
   owns_queues: ({ ownsQueues }) => ownsQueues,
   queues: ({ queues }) => queues,
   connections: vital(({ connections }) => connections),
-  alarm: vital(({ alarm }) => alarm),
-  mem_alarm: vital(({ alarm }) => alarm === "memory"),
-  disk_free_alarm: vital(({ alarm }) => alarm === "disk"),
+  alarms: vital(({ alarms }) => alarms),
+  mem_alarm: vital(({ alarms }) => alarms.includes("memory")),
+  disk_free_alarm: vital(({ alarms }) => alarms.includes("disk")),
   mem_used: vital(({ residentBytes }) => residentBytes),
   held_bytes: vital(({ heldBytes }) => heldBytes),
   partitions: vital(({ outOfReach }) => outOfReach),

@@ -10,6 +10,7 @@ export function defineQueues(program: Command): void {
     READY: "messages_ready",
     UNSETTLED: "messages_unacknowledged",
     CONSUMERS: "consumers",
+    OWNER: "node",
     DURABLE: "durable",
     ARGUMENTS: "arguments",
   });

@@ -14,12 +14,34 @@ export interface Call<Flags> extends Context {
   readonly vhost: string;
 }
 
-/** A table's headings, each with the field under it. */
-export type Columns = Readonly<Record<string, string>>;
+/** A table's headings, each with the field under it, or how to work that out. */
+export type Columns = Readonly<Record<string, string | ((row: Row) => unknown)>>;
 
 const ENVIRONMENT = `
 Environment:
   LINKWIRE_PASSWORD  the password of the URL's user`;
+
+/** Makes `command` one that calls the management API. */
+export function defineCall<Flags = object>(
+  command: Command,
+  example: string,
+  options: readonly Option[],
+  run: (call: Call<Flags>) => Promise<unknown>,
+): void {
+  const url = new Option("--url <url>", "the management API, with USER@ if it needs a login");
+  for (const option of options) command.addOption(option);
+  command
+    .optionsGroup("Connection:")
+    .addOption(url.env("LINKWIRE_HTTP_URL").default("http://127.0.0.1:15672"))
+    .option("--ca <file>", "the authorities to trust, for https://", readFile)
+    .option("--timeout-ms <n>", "how long the broker may be silent", positiveInteger(), 60_000)
+    .addHelpText("after", `${ENVIRONMENT}\n\nExample:\n${example}`);
+  setAction(command, async (context) => {
+    const flags = command.opts<ApiFlags & Call<Flags>["flags"]>();
+    const args = command.processedArgs as [string, string];
+    await run({ ...context, api: new Api(flags, context), args, flags, vhost: flags.vhost ?? "/" });
+  });
+}
 
 export class Verbs {
   readonly #group: Command;
@@ -42,20 +64,8 @@ export class Verbs {
   ): void {
     const line = `  linkwire ${this.#group.name()} ${example}`;
     const command = this.#group.command(usage, { isDefault: usage === "list" }).description(description);
-    const url = new Option("--url <url>", "the management API, with USER@ if it needs a login");
-    for (const option of options) command.addOption(option);
-    command
-      .optionsGroup("Connection:")
-      .addOption(url.env("LINKWIRE_HTTP_URL").default("http://127.0.0.1:15672"))
-      .option("--ca <file>", "the authorities to trust, for https://", readFile)
-      .option("--timeout-ms <n>", "how long the broker may be silent", positiveInteger(), 60_000)
-      .addHelpText("after", `${ENVIRONMENT}\n\nExample:\n${line}`);
     this.#examples.push(line);
-    setAction(command, async (context) => {
-      const flags = command.opts<ApiFlags & Call<Flags>["flags"]>();
-      const args = command.processedArgs as [string, string];
-      await run({ ...context, api: new Api(flags, context), args, flags, vhost: flags.vhost ?? "/" });
-    });
+    defineCall(command, line, options, run);
   }
 
   /** The verb that shows a collection, of one virtual host or of all. */
@@ -91,7 +101,9 @@ export function withArguments(): Option {
 
 export function show(rows: readonly Row[], columns: Columns, { json }: { readonly json?: boolean }): Promise<void> {
   if (json) return print(rows.map((row) => JSON.stringify(row)));
-  const cells = rows.map((row) => Object.values(columns).map((field) => row[field]));
+  const cells = rows.map((row) =>
+    Object.values(columns).map((field) => (typeof field === "string" ? row[field] : field(row))),
+  );
   return print(formatTable(Object.keys(columns), cells));
 }
 

@@ -1,5 +1,5 @@
 import type { VNode } from "preact";
-import { type Connection, type Link, type Page, get, path, request } from "../api.js";
+import { type Connection, type Link, type Page, type Scope, get, path, request } from "../api.js";
 import { counted, protocolTitle, time } from "../format.js";
 import { useLive } from "../live.js";
 import { Action } from "../parts/action.js";
@@ -8,13 +8,15 @@ import { Credit } from "../parts/status.js";
 import { type Column, Count, PagedRows, QueriedRows, Search, pageQuery } from "../parts/table.js";
 import { toConnection, toQueue } from "../place.js";
 
-export function ConnectionsPage({ query, vhosts }: { query: URLSearchParams; vhosts: readonly string[] }): VNode {
-  const where = `connections?${pageQuery(query, "name,vhost,user,protocol,connected_at,link_count")}`;
+export function ConnectionsPage({ query, scope }: { query: URLSearchParams; scope: Scope }): VNode {
+  const { vhosts, isCluster } = scope;
+  const where = `connections?${pageQuery(query, "name,node,vhost,user,protocol,connected_at,link_count")}`;
   const { data, error } = useLive(where, () => get<Page<Connection>>(where));
   const columns: (Column<Connection> | false)[] = [
     { title: "Connection", sort: "name", cell: ({ name }) => <a href={toConnection(name)}>{name}</a> },
     { title: "User", sort: "user", cell: ({ user }) => user ?? <span class="quiet">anonymous</span> },
     vhosts.length > 1 && { title: "Virtual host", sort: "vhost", minor: true, cell: ({ vhost }) => vhost },
+    isCluster && { title: "Member", sort: "node", minor: true, cell: ({ node }) => node },
     { title: "Protocol", sort: "protocol", minor: true, cell: ({ protocol }) => protocolTitle(protocol) },
     { title: "Since", sort: "connected_at", minor: true, cell: ({ connected_at: at }) => time(at) },
     { title: "Links", sort: "link_count", number: true, cell: ({ link_count: count }) => <Count value={count} /> },
@@ -38,7 +40,7 @@ export function ConnectionsPage({ query, vhosts }: { query: URLSearchParams; vho
   );
 }
 
-export function ConnectionPage({ name }: { name: string }): VNode {
+export function ConnectionPage({ name, scope }: { name: string; scope: Scope }): VNode {
   const where = path`connections/${name}`;
   const { data, error } = useLive(where, () => get<Connection>(where));
   const close = async (): Promise<string> => {
@@ -59,12 +61,12 @@ export function ConnectionPage({ name }: { name: string }): VNode {
         )}
       </Heading>
       <Trouble error={error} />
-      {data && <Details connection={data} />}
+      {data && <Details connection={data} scope={scope} />}
     </>
   );
 }
 
-function Details({ connection }: { connection: Connection }): VNode {
+function Details({ connection, scope }: { connection: Connection; scope: Scope }): VNode {
   const { vhost, links, client_properties: properties } = connection;
   const columns: Column<Link>[] = [
     {
@@ -87,6 +89,7 @@ function Details({ connection }: { connection: Connection }): VNode {
   const facts = {
     User: connection.user ?? "anonymous",
     "Virtual host": vhost,
+    Member: scope.isCluster ? connection.node : undefined,
     Protocol: protocolTitle(connection.protocol),
     Container: connection.container_id,
     Since: time(connection.connected_at),
@@ -105,7 +108,7 @@ function Details({ connection }: { connection: Connection }): VNode {
           <Facts facts={facts} />
         </Card>
         <Card title="What the client says of itself">
-          {Object.keys(properties).length > 0 ? <Facts facts={properties} /> : <Empty>Nothing.</Empty>}
+          {Object.keys(properties).length > 0 ? <Facts theirs={properties} /> : <Empty>Nothing.</Empty>}
         </Card>
       </div>
     </>

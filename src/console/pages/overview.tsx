@@ -1,7 +1,8 @@
 import type { VNode } from "preact";
-import { type Overview, type Page, type QueueRow, get } from "../api.js";
+import { type Overview, type Page, type QueueRow, type Scope, get } from "../api.js";
 import { whole } from "../format.js";
 import { useLive } from "../live.js";
+import { Alarms } from "../parts/alarms.js";
 import { Charts } from "../parts/charts.js";
 import { Card, Empty, Figures, Heading, Trouble } from "../parts/layout.js";
 import { Rows } from "../parts/table.js";
@@ -9,7 +10,7 @@ import { BY_STATUS, QUEUE_FIELDS, keyOfQueue, queueColumns } from "./queues.js";
 
 const STALLED = `stalled=true&sort=${BY_STATUS}&sort_reverse=true`;
 
-export function OverviewPage({ vhosts }: { vhosts: readonly string[] }): VNode {
+export function OverviewPage({ scope }: { scope: Scope }): VNode {
   const { data, error } = useLive("", () =>
     Promise.all([
       get<Overview>("overview"),
@@ -20,31 +21,19 @@ export function OverviewPage({ vhosts }: { vhosts: readonly string[] }): VNode {
     <>
       <Heading title="Overview" />
       <Trouble error={error} />
-      {data && <Summary overview={data[0]} stalled={data[1]} vhosts={vhosts} />}
+      {data && <Summary overview={data[0]} stalled={data[1]} scope={scope} />}
     </>
   );
 }
 
-function Summary({
-  overview,
-  stalled,
-  vhosts,
-}: {
-  overview: Overview;
-  stalled: Page<QueueRow>;
-  vhosts: readonly string[];
-}): VNode {
-  const { object_totals: totals, queue_totals: depths, alarm } = overview;
+function Summary({ overview, stalled, scope }: { overview: Overview; stalled: Page<QueueRow>; scope: Scope }): VNode {
+  const { object_totals: totals, queue_totals: depths } = overview;
   const more = stalled.total_count > stalled.items.length && (
     <a href={`#/queues?${STALLED}`}>All {whole(stalled.total_count)}</a>
   );
   return (
     <>
-      {alarm && (
-        <p class="notice bad" role="alert">
-          <b>The broker is low on {alarm}.</b> Publishers are held back, and consumers carry on.
-        </p>
-      )}
+      <Alarms overview={overview} />
       <Figures
         figures={{
           Ready: depths.messages_ready,
@@ -57,7 +46,7 @@ function Summary({
       <Charts depths={depths} stats={overview.message_stats} />
       <Card title="Not moving" actions={more}>
         {stalled.items.length > 0 ? (
-          <Rows rows={stalled.items} columns={queueColumns(vhosts)} keyOf={keyOfQueue} />
+          <Rows rows={stalled.items} columns={queueColumns(scope)} keyOf={keyOfQueue} />
         ) : totals.queues > 0 ? (
           <Empty>Every queue is empty or being consumed.</Empty>
         ) : (

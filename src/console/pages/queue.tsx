@@ -1,5 +1,5 @@
 import type { VNode } from "preact";
-import { type Binding, type Consumer, type Queue, get, path, request } from "../api.js";
+import { type Binding, type Consumer, type Queue, type RunningQueue, type Scope, get, path, request } from "../api.js";
 import { counted, exchangeTitle, size } from "../format.js";
 import { useLive } from "../live.js";
 import { Action } from "../parts/action.js";
@@ -7,11 +7,11 @@ import { Charts } from "../parts/charts.js";
 import { Card, Empty, Facts, Figures, Heading, Trouble } from "../parts/layout.js";
 import { Messages } from "../parts/messages.js";
 import { Publish } from "../parts/publish.js";
-import { Credit, STALLS } from "../parts/status.js";
+import { Credit, STALLS, STARTING } from "../parts/status.js";
 import { type Column, Count, PagedRows } from "../parts/table.js";
 import { toConnection, toExchange } from "../place.js";
 
-const CONSUMER_COLUMNS: Column<Consumer>[] = [
+const consumerColumns = ({ isCluster }: Scope): (Column<Consumer> | false)[] => [
   {
     title: "Connection",
     cell: ({ channel_details: { connection_name: name }, active, filtered }) => (
@@ -23,11 +23,12 @@ const CONSUMER_COLUMNS: Column<Consumer>[] = [
   },
   { title: "Name", minor: true, cell: ({ consumer_tag: tag }) => tag },
   { title: "User", minor: true, cell: ({ channel_details: { user } }) => user },
+  isCluster && { title: "Member", minor: true, cell: ({ channel_details: { node } }) => node },
   { title: "Credit", number: true, cell: ({ credit }) => <Credit credit={credit} /> },
   { title: "Unsettled", number: true, cell: ({ unsettled }) => <Count value={unsettled} /> },
 ];
 
-export function QueuePage({ vhost, name }: { vhost: string; name: string }): VNode {
+export function QueuePage({ vhost, name, scope }: { vhost: string; name: string; scope: Scope }): VNode {
   const base = path`queues/${vhost}/${name}`;
   const { data: queue, error } = useLive(base, () => get<Queue>(base));
   const purge = async (): Promise<string> => {
@@ -42,7 +43,7 @@ export function QueuePage({ vhost, name }: { vhost: string; name: string }): VNo
   return (
     <>
       <Heading title={name} back={["Queues", "#/queues"]}>
-        {queue && (
+        {queue?.state === "running" && (
           <>
             <Publish vhost={vhost} queue={name} />
             <Action label="Purge" title={`Purge ${name}?`} kind="danger" act={purge}>
@@ -62,28 +63,33 @@ export function QueuePage({ vhost, name }: { vhost: string; name: string }): VNo
         )}
       </Heading>
       <Trouble error={error} />
-      {queue && <Details queue={queue} />}
+      {queue && (
+        <>
+          <Advice queue={queue} />
+          {queue.state === "running" && <Activity queue={queue} scope={scope} />}
+          <div class="pair">
+            <Bindings vhost={vhost} name={name} />
+            <Settings queue={queue} scope={scope} />
+          </div>
+        </>
+      )}
     </>
   );
 }
 
-function Details({ queue }: { queue: Queue }): VNode {
-  const stall = queue.stall && STALLS[queue.stall];
-  const byPolicy = Object.entries(queue.effective_policy_definition).map(
-    ([key, value]) => [`policy: ${key}`, value] as const,
+function Advice({ queue: { stall, state } }: { queue: Queue }): VNode | null {
+  if (stall === null && state === "running") return null;
+  const { tone, label, advice } = stall ? STALLS[stall] : STARTING;
+  return (
+    <p class={`notice ${tone}`}>
+      <b>{label}.</b> {advice}
+    </p>
   );
-  const kinds = [
-    queue.durable ? "Durable" : "Transient",
-    queue.exclusive && "exclusive",
-    queue.auto_delete && "auto-delete",
-  ];
+}
+
+function Activity({ queue, scope }: { queue: RunningQueue; scope: Scope }): VNode {
   return (
     <>
-      {stall && (
-        <p class={`notice ${stall.tone}`}>
-          <b>{stall.label}.</b> {stall.advice}
-        </p>
-      )}
       <Figures
         figures={{
           Ready: queue.messages_ready,
@@ -94,29 +100,38 @@ function Details({ queue }: { queue: Queue }): VNode {
       />
       <Charts depths={queue} stats={queue.message_stats} />
       <Card title="Consumers">
-        {queue.consumers > 0 ? (
-          <PagedRows rows={queue.consumer_details} columns={CONSUMER_COLUMNS} />
+        {queue.consumer_details.length > 0 ? (
+          <PagedRows rows={queue.consumer_details} columns={consumerColumns(scope)} />
         ) : (
           <Empty>Nobody is receiving from this queue.</Empty>
         )}
       </Card>
       <Messages queue={queue} />
-      <div class="pair">
-        <Bindings vhost={queue.vhost} name={queue.name} />
-        <Card title="Settings">
-          <Facts
-            facts={{
-              "Virtual host": queue.vhost,
-              Kind: kinds.filter(Boolean).join(", "),
-              "Ready bodies": size(queue.message_bytes_ready),
-              ...queue.arguments,
-              Policy: queue.policy ?? undefined,
-              ...Object.fromEntries(byPolicy),
-            }}
-          />
-        </Card>
-      </div>
     </>
+  );
+}
+
+function Settings({ queue, scope }: { queue: Queue; scope: Scope }): VNode {
+  const byPolicy = Object.entries(queue.effective_policy_definition).map(
+    ([key, value]) => [`policy: ${key}`, value] as const,
+  );
+  const kinds = [
+    queue.durable ? "Durable" : "Transient",
+    queue.exclusive && "exclusive",
+    queue.auto_delete && "auto-delete",
+  ];
+  const own = {
+    "Virtual host": queue.vhost,
+    Owner: scope.isCluster ? (queue.node ?? "none") : undefined,
+    Kind: kinds.filter(Boolean).join(", "),
+    "Ready bodies": queue.state === "running" ? size(queue.message_bytes_ready) : undefined,
+    Policy: queue.policy ?? undefined,
+    ...Object.fromEntries(byPolicy),
+  };
+  return (
+    <Card title="Settings">
+      <Facts facts={own} theirs={queue.arguments} />
+    </Card>
   );
 }
 

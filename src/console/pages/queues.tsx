@@ -1,20 +1,25 @@
 import type { VNode } from "preact";
-import { type Page, type QueueRow, get, path, request } from "../api.js";
+import { type Page, type QueueRow, type Scope, get, path, request } from "../api.js";
 import { counted, objectIn } from "../format.js";
 import { useLive } from "../live.js";
 import { Action, type Values } from "../parts/action.js";
 import { Empty, Field, Heading, Trouble } from "../parts/layout.js";
 import { Status } from "../parts/status.js";
-import { type Column, Count, QueriedRows, Search, pageQuery } from "../parts/table.js";
+import { type Column, Count, QueriedRows, Search, Unknown, pageQuery } from "../parts/table.js";
 import { setQuery, toQueue } from "../place.js";
 
-export const QUEUE_FIELDS = "name,vhost,stall,messages_ready,messages_unacknowledged,consumers,message_stats";
+export const QUEUE_FIELDS =
+  "name,vhost,node,state,stall,messages_ready,messages_unacknowledged,consumers,message_stats";
 export const BY_STATUS = "stall,messages_ready";
 
 export const keyOfQueue = ({ vhost, name }: QueueRow): string => toQueue(vhost, name);
 
-export function queueColumns(vhosts: readonly string[]): (Column<QueueRow> | false)[] {
-  const figure = (title: string, sort: string, read: (queue: QueueRow) => number): Column<QueueRow> => ({
+export function queueColumns({ vhosts, isCluster }: Scope): (Column<QueueRow> | false)[] {
+  const figure = (
+    title: string,
+    sort: string,
+    read: (queue: QueueRow) => number | null | undefined,
+  ): Column<QueueRow> => ({
     title,
     sort,
     number: true,
@@ -23,22 +28,24 @@ export function queueColumns(vhosts: readonly string[]): (Column<QueueRow> | fal
   return [
     { title: "Queue", sort: "name", cell: (queue) => <a href={keyOfQueue(queue)}>{queue.name}</a> },
     vhosts.length > 1 && { title: "Virtual host", sort: "vhost", minor: true, cell: ({ vhost }) => vhost },
+    isCluster && { title: "Owner", sort: "node", minor: true, cell: ({ node }) => node ?? <Unknown /> },
     { title: "Status", sort: BY_STATUS, cell: (queue) => <Status queue={queue} /> },
     figure("Ready", "messages_ready", (queue) => queue.messages_ready),
     ...[
       figure("Unsettled", "messages_unacknowledged", (queue) => queue.messages_unacknowledged),
       figure("Consumers", "consumers", (queue) => queue.consumers),
-      figure("In / s", "message_stats.publish_details.rate", (queue) => queue.message_stats.publish_details.rate),
+      figure("In / s", "message_stats.publish_details.rate", (queue) => queue.message_stats?.publish_details.rate),
       figure(
         "Out / s",
         "message_stats.deliver_get_details.rate",
-        (queue) => queue.message_stats.deliver_get_details.rate,
+        (queue) => queue.message_stats?.deliver_get_details.rate,
       ),
     ].map((column) => ({ ...column, minor: true as const })),
   ];
 }
 
-export function QueuesPage({ query, vhosts }: { query: URLSearchParams; vhosts: readonly string[] }): VNode {
+export function QueuesPage({ query, scope }: { query: URLSearchParams; scope: Scope }): VNode {
+  const { vhosts } = scope;
   const vhost = query.get("vhost") ?? "";
   const where = `${vhost ? path`queues/${vhost}` : "queues"}?${pageQuery(query, QUEUE_FIELDS)}`;
   const { data, error } = useLive(where, () => get<Page<QueueRow>>(where));
@@ -81,7 +88,7 @@ export function QueuesPage({ query, vhosts }: { query: URLSearchParams; vhosts: 
             {isFiltered ? "No queue matches." : "There are no queues yet. Send a message to one, or add one here."}
           </Empty>
         ) : (
-          data && <QueriedRows page={data} query={query} columns={queueColumns(vhosts)} keyOf={keyOfQueue} />
+          data && <QueriedRows page={data} query={query} columns={queueColumns(scope)} keyOf={keyOfQueue} />
         )}
       </section>
     </>

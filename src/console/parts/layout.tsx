@@ -57,13 +57,15 @@ export function Figures({ figures }: { figures: Readonly<Record<string, number>>
   );
 }
 
-export function Facts({ facts }: { facts: Table }): VNode {
-  const known = Object.entries(facts).filter(([, value]) => value !== undefined);
+/** `theirs` have names that a client chose, which must not take the place of ours. */
+export function Facts({ facts = {}, theirs = {} }: { facts?: Table; theirs?: Table }): VNode {
+  const ours = Object.entries(facts).filter(([, value]) => value !== undefined);
+  const known = [...ours, ...Object.entries(theirs)];
   return (
     <dl class="facts">
-      {known.map(([label, value]) => (
-        <div key={label}>
-          <dt>{label}</dt>
+      {known.map(([label, value], index) => (
+        <div key={index}>
+          <dt>{index < ours.length ? label : <code>{label}</code>}</dt>
           <dd>{text(value)}</dd>
         </div>
       ))}

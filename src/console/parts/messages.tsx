@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import { type Message, type Queue, path, request } from "../api.js";
+import { type Message, type QueueRow, path, request } from "../api.js";
 import { counted, exchangeTitle, protocolTitle, size, time } from "../format.js";
 import { Action } from "./action.js";
 import { Card, Empty, Facts, Trouble } from "./layout.js";
@@ -16,7 +16,7 @@ const REASONS: Readonly<Record<string, string>> = {
 };
 
 /** The messages at the front of a queue, which stay where they are. */
-export function Messages({ queue }: { queue: Queue }): VNode {
+export function Messages({ queue }: { queue: QueueRow }): VNode {
   const [{ messages, error, count = STEP }, setPeek] = useState<{
     messages?: Message[];
     error?: Error;

@@ -145,6 +145,15 @@ export function Search({ label, query }: { label: string; query: URLSearchParams
   );
 }
 
-export function Count({ value }: { value: number }): VNode {
+export function Unknown(): VNode {
+  return (
+    <span class="quiet" role="img" aria-label="Not known">
+      –
+    </span>
+  );
+}
+
+export function Count({ value }: { value: number | null | undefined }): VNode {
+  if (value === null || value === undefined) return <Unknown />;
   return <span class={value < 0.5 ? "quiet" : undefined}>{whole(value)}</span>;
 }

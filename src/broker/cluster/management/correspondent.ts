@@ -23,15 +23,19 @@ export class Correspondent {
     this.#fellow = fellow;
   }
 
+  /** As far as is known without asking. */
+  get isAnswering(): boolean {
+    return this.#fellow.line !== undefined && this.#overdue === 0;
+  }
+
   /** Undefined if it is out of reach, refuses or is slow. */
   async ask<Name extends CallName>(
     name: Name,
     request: RequestOf<Name>,
   ): Promise<{ result: AnswerTo<Name> } | undefined> {
-    const { line } = this.#fellow;
-    if (line === undefined || this.#overdue > 0) return undefined;
+    if (!this.isAnswering) return undefined;
     let answer: { result: AnswerTo<Name> } | undefined;
-    const call = line.call(name, request).then((result) => void (answer = { result }), ignore);
+    const call = this.#fellow.line!.call(name, request).then((result) => void (answer = { result }), ignore);
     await waitFor(call, undefined, ANSWER_MS);
     if (answer !== undefined) return answer;
     this.#overdue++;

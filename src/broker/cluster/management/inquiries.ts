@@ -74,6 +74,21 @@ export class Inquiries {
     return reports.flatMap(({ kept }) => kept.map(([row, key]) => ({ ...row, ...fed.get(key) })));
   }
 
+  /** Rejects if its owner is known not to answer. A client would be kept waiting, but an operator wants to be told. */
+  async demandOwner(node: QueueNode): Promise<void> {
+    const queue = node as SharedQueue;
+    const { roster } = this.#cluster;
+    for (
+      const until = performance.now() + ANSWER_MS;
+      queue.kept === undefined && !queue.deleted;
+      await queue.changed()
+    ) {
+      const fellow = roster.fellow(queue.owner);
+      if (fellow !== undefined && this.#with(fellow).isAnswering) return;
+      if (performance.now() > until) throw queue.unreachable();
+    }
+  }
+
   /** At the queue's owner, because only there can its messages be picked out. */
   async redrive(node: QueueNode, user: string | undefined, selection: Selection): Promise<Redriven> {
     const queue = node as SharedQueue;

@@ -70,7 +70,7 @@ export class Survey extends Picture {
   }
 
   get alarms(): { node: string; alarm: string }[] {
-    return this.members.flatMap(({ name, vitals }) => (vitals?.alarm ? { node: name, alarm: vitals.alarm } : []));
+    return this.members.flatMap(({ name, vitals }) => vitals?.alarms.map((alarm) => ({ node: name, alarm })) ?? []);
   }
 
   get connections(): number {
@@ -83,7 +83,7 @@ export class Survey extends Picture {
 
   /** Why its owner takes no messages, if it has said so. */
   alarmOver(queue: QueueNode): string | undefined {
-    return this.#findings.get((queue as SharedQueue).owner)?.vitals.alarm;
+    return this.#findings.get((queue as SharedQueue).owner)?.vitals.alarms[0];
   }
 
   override statusOf(queue: QueueNode): QueueStatus | undefined {

@@ -5,7 +5,6 @@ import type { HeldMessage } from "../../../nodes/held/held-message.js";
 import type { BindingDefinition } from "../../../nodes/host/definitions.js";
 import type { VirtualHost } from "../../../nodes/host/virtual-host.js";
 import { isElsewhere, post } from "../../../nodes/posting.js";
-import type { QueueNode } from "../../../nodes/queue/queue-node.js";
 import { Distributor } from "../../../nodes/routing/distributor.js";
 import type { Call, Routes } from "../call.js";
 import { checked, shortText, table } from "../json.js";
@@ -16,6 +15,7 @@ import { type Redriven, redrive } from "../redrive.js";
 import { take } from "../take.js";
 import { BINDING_FIELDS, implicitBinding, visibleRows } from "./bindings.js";
 import { exchangeIn, exchangeName } from "./exchanges.js";
+import { queueTo } from "./queues.js";
 
 const MAX_GET = 1000;
 
@@ -39,14 +39,8 @@ const GET = v.object({
 const REDRIVE = v.object({ count: v.optional(positive), fingerprint: v.optional(v.string()) });
 const ROUTE = v.object({ routing_key: v.optional(shortText, ""), headers: table });
 
-function readable(call: Call): QueueNode {
-  const { host, caller } = call;
-  caller.demand("read", "queue", call.param("name"));
-  return host.queue(caller, call.param("name"));
-}
-
 async function get(call: Call): Promise<object[]> {
-  const queue = readable(call);
+  const queue = await queueTo("read", call);
   const { count, ackmode, ...view } = call.body(GET);
   const browse = ackmode.endsWith("_true");
   if (!browse) call.demandStore();
@@ -68,9 +62,9 @@ async function get(call: Call): Promise<object[]> {
   return shown;
 }
 
-function sendBack(call: Call): Promise<Redriven> {
+async function sendBack(call: Call): Promise<Redriven> {
   const { host, caller, user, broker } = call;
-  const queue = readable(call);
+  const queue = await queueTo("read", call);
   const selection = call.body(REDRIVE);
   return broker.cluster?.inquiries.redrive(queue, user, selection) ?? redrive(host, caller, queue.kept!, selection);
 }
@@ -87,8 +81,10 @@ async function publish(call: Call): Promise<object> {
   if (reason !== undefined) throw new Problem(503, `the broker is ${complaint}, and takes no messages`);
   const queues = host.route(message, message.envelope.routingKeys);
   if (broker.cluster !== undefined && queues.some(isElsewhere)) {
-    // An owner that is short of room would keep the request waiting for as long as that lasts.
-    const survey = await broker.cluster.inquiries.survey(queues);
+    // An owner that is silent, or short of room, would keep the request waiting for as long as that lasts.
+    const { inquiries } = broker.cluster;
+    const survey = await inquiries.survey(queues);
+    await Promise.all(queues.map((queue) => inquiries.demandOwner(queue)));
     const full = queues.find((queue) => survey.alarmOver(queue));
     if (full) throw new Problem(503, `a queue's owner has a ${survey.alarmOver(full)} alarm, and takes no messages`);
   }

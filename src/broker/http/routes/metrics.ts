@@ -82,7 +82,7 @@ async function scrape({ broker, context, hosts }: Call, perQueue: boolean): Prom
   metrics.add(
     "linkwire_publishers_blocked",
     "1 while publishers are held back",
-    ["memory", "disk", "database"].map((reason) => [{ reason }, Number(pressure.reason === reason)]),
+    (["memory", "disk", "database"] as const).map((reason) => [{ reason }, Number(pressure.reasons.includes(reason))]),
   );
   metrics.add(
     "linkwire_connections",

@@ -65,6 +65,16 @@ export function queueIn(call: Call): QueueNode {
   return found(call.host.queues.get(name), "queue", name);
 }
 
+/** The path's queue, to act on. */
+export async function queueTo(action: "read" | "configure", call: Call): Promise<QueueNode> {
+  const { host, caller, broker } = call;
+  const name = call.param("name");
+  caller.demand(action, "queue", name);
+  const queue = host.queue(caller, name);
+  await broker.cluster?.inquiries.demandOwner(queue);
+  return queue;
+}
+
 async function list(call: Call): Promise<unknown> {
   const { hosts } = call;
   const picture = await call.survey();
@@ -98,9 +108,9 @@ export const QUEUES: Routes = {
   },
   "DELETE /api/queues/:vhost/:name": async (call) => {
     const conditions = { ifEmpty: call.query("if-empty") === "true", ifUnused: call.query("if-unused") === "true" };
-    await call.host.deleteQueue(call.caller, queueIn(call).name, conditions);
+    await (await queueTo("configure", call)).deleteIf(conditions);
   },
   "DELETE /api/queues/:vhost/:name/contents": async (call) => {
-    await call.host.purgeQueue(call.caller, call.param("name"));
+    await (await queueTo("read", call)).purge();
   },
 };
