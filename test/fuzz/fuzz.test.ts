@@ -14,6 +14,7 @@ const QUICK = {
   "tables-0-9-1": [300, PARSED],
   "frames-0-9-1": [200, PARSED],
   selectors: [200, [...PARSED, "a match"]],
+  listener: [8, ["a delivery to the application", "1.0 transfer", "1.0 close"]],
   broker: [4, ["1.0 transfer", "1.0 accepted", "1.0 declared", "1.0 close"]],
   "broker-0-9-1": [4, ["0-9-1 BasicDeliver", "0-9-1 BasicAck", "0-9-1 ChannelClose", "0-9-1 ConnectionClose"]],
 };

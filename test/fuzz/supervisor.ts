@@ -56,7 +56,7 @@ export async function fuzz(plan: Plan): Promise<Result> {
   const node = [process.execPath, `--max-old-space-size=${heapMiB}`, "--max-semi-space-size=4"];
   if (plan.shows) node.push("--enable-source-maps");
   const command = [...node, join(import.meta.dirname, "worker.js"), JSON.stringify(plan), progress];
-  const child = spawn("sh", ["-c", `ulimit -c 0; ulimit -d ${DATA_KIB}; exec "$@"`, "sh", ...command], {
+  const child = spawn("sh", ["-c", `ulimit -c 0 && ulimit -d ${DATA_KIB} && exec "$@"`, "sh", ...command], {
     // Without a test run's coverage: a line that only random input reaches has not been tested.
     env: { ...process.env, NODE_OPTIONS: undefined, NODE_EXTRA_CA_CERTS: undefined },
     stdio: ["ignore", "pipe", "pipe"],

@@ -9,6 +9,7 @@ export const TARGETS: Record<string, () => Promise<Target>> = {
   "tables-0-9-1": async () => (await import("./targets/wire-0-9-1.js")).tables,
   "frames-0-9-1": async () => (await import("./targets/wire-0-9-1.js")).frames,
   selectors: async () => (await import("./targets/selectors.js")).selectors,
+  listener: async () => (await import("./targets/listener.js")).listener,
   broker: async () => (await import("./targets/broker.js")).overAmqp10,
   "broker-0-9-1": async () => (await import("./targets/broker.js")).overAmqp091,
 };
