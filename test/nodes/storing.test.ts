@@ -185,7 +185,7 @@ await withClock("a nearly full disk holds publishers back until there is room", 
     await rig.quiet();
     return rig.hosts.pressure.reason;
   };
-  t.same([await reasonWith(1000), await reasonWith(1e12)], ["disk", undefined]);
+  t.same([await reasonWith(64 * 2 ** 20 - 1), await reasonWith(64 * 2 ** 20)], ["disk", undefined]);
 });
 
 await withClock("a queue that was not durable leaves nothing in the store after a crash", async (t) => {

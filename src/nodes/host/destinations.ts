@@ -7,8 +7,9 @@ import type { QueueNode } from "../queue/queue-node.js";
 import type { Distributor } from "../routing/distributor.js";
 import { type Hint, type Resolved, resolve } from "./addresses.js";
 import type { Caller } from "./caller.js";
+import { checkLength } from "./names.js";
 import { refused } from "./refusals.js";
-import { DEFAULT_EXCHANGE, MAX_NAME_BYTES, type VirtualHost } from "./virtual-host.js";
+import { DEFAULT_EXCHANGE, type VirtualHost } from "./virtual-host.js";
 
 export interface Destination {
   /** Whether a message that reaches no queue is accepted all the same. */
@@ -54,8 +55,6 @@ class ToQueue implements Destination {
   }
 }
 
-const utf8 = new TextEncoder();
-
 class ToDistributor implements Destination {
   readonly #host: VirtualHost;
   readonly #caller: Caller;
@@ -80,12 +79,7 @@ class ToDistributor implements Destination {
   envelopeFor({ properties }: Head): Envelope {
     const key = this.#key ?? properties?.subject ?? "";
     if (this.#envelope?.routingKeys[0] === key) return this.#envelope;
-    if (key.length * 3 > MAX_NAME_BYTES && utf8.encode(key).length > MAX_NAME_BYTES) {
-      throw refused(
-        "invalid-field",
-        `a routing key, or a subject used as one, may have ${MAX_NAME_BYTES} bytes at most`,
-      );
-    }
+    checkLength("a routing key, or a subject used as one,", key);
     return (this.#envelope = new Envelope(this.#distributor.name, [key]));
   }
 

@@ -6,6 +6,7 @@ import type { QueueNode } from "../queue/queue-node.js";
 import type { Distributor } from "../routing/distributor.js";
 import type { Caller } from "./caller.js";
 import type { BindingDefinition, Subscription } from "./definitions.js";
+import { checkLength } from "./names.js";
 import { refused } from "./refusals.js";
 import { RESERVED_PREFIX, type VirtualHost } from "./virtual-host.js";
 
@@ -47,6 +48,8 @@ export function subscribe(
   const filters = compileFilters(asked.filter, caller);
   const subscription = { topic: distributor.name, key, shared, filter: filters.applied ?? {} };
   const name = durable || shared ? queueName(terms, caller, durable, global) : host.newName();
+  checkLength("the name of a subscription's queue", name);
+  checkLength("a routing key", key ?? "");
   // It goes on filling the store after its subscriber has left.
   if (durable && !host.queues.has(name)) caller.demand("configure", "queue", name);
   const definition = { name, durable, exclusive: false, autoDelete: !durable, arguments: {}, honoursPriorities: true };

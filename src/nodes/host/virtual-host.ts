@@ -4,16 +4,13 @@ import { Distributor } from "../routing/distributor.js";
 import type { Caller } from "./caller.js";
 import { type BindingDefinition, type DistributorDefinition, type QueueDefinition, identityOf } from "./definitions.js";
 import { Graph } from "./graph.js";
+import { checkLength } from "./names.js";
 import { refused } from "./refusals.js";
 
 /** Only the broker makes nodes whose names start with this. */
 export const RESERVED_PREFIX = "amq.";
 /** What permissions call the distributor that has no name. */
 export const DEFAULT_EXCHANGE = "amq.default";
-/** The most that 0-9-1 can name. */
-export const MAX_NAME_BYTES = 255;
-
-const utf8 = new TextEncoder();
 
 type NodeKind = "queue" | "exchange";
 
@@ -130,6 +127,7 @@ export class VirtualHost extends Graph {
 
   bind(caller: Caller, binding: BindingDefinition): void {
     this.#checkBinding(caller, binding);
+    checkLength("the key of a binding", binding.key);
     const { source, destination, toQueue } = binding;
     const distributor = this.distributor(source);
     this.addBinding(binding, distributor, toQueue ? this.queue(caller, destination) : this.distributor(destination));
@@ -178,8 +176,7 @@ function title(kind: NodeKind, name: string): string {
 
 function checkName(kind: NodeKind, name: string): void {
   if (name.startsWith(RESERVED_PREFIX)) throw reserved(kind, name);
-  if (utf8.encode(name).length <= MAX_NAME_BYTES) return;
-  throw refused("invalid-field", `the name of a queue or an exchange may have ${MAX_NAME_BYTES} bytes at most`);
+  checkLength("the name of a queue or an exchange", name);
 }
 
 function reserved(kind: NodeKind, name: string): Error {

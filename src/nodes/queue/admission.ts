@@ -4,7 +4,7 @@ import { refused } from "../host/refusals.js";
 import { SCHEDULED_LANE } from "../store.js";
 import type { Work } from "../work.js";
 import type { Backlog } from "./backlog.js";
-import { Duplicates, MAX_ID_LENGTH, idOf } from "./duplicates.js";
+import { Duplicates, MAX_ID_LENGTH, idOf, isTooLong } from "./duplicates.js";
 import { Entry } from "./entry.js";
 import type { Queue } from "./queue.js";
 
@@ -88,8 +88,11 @@ export class Admission {
 
   #refusalOf(message: HeldMessage, id: string | undefined): AmqpError | undefined {
     const queue = this.#queue;
-    if (id !== undefined && id.length > MAX_ID_LENGTH) {
-      return refused("invalid-field", `queue ${JSON.stringify(queue.name)} remembers ids, and this one is too long`);
+    if (id !== undefined && isTooLong(id)) {
+      return refused(
+        "invalid-field",
+        `queue ${JSON.stringify(queue.name)} remembers ids, of ${MAX_ID_LENGTH} characters at most`,
+      );
     }
     const { overflow } = queue.settings;
     if (overflow === undefined || overflow === "drop-head" || !this.#isFullFor(message)) return undefined;

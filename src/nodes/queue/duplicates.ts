@@ -8,7 +8,7 @@ import type { Change, StoredRecord } from "../store.js";
 export const SEEN_RECORD = "seen";
 const DEFAULT_SIZE = 100_000;
 /** Longer ids would let a sender fill the memory with what the queue remembers. */
-export const MAX_ID_LENGTH = 512;
+export const MAX_ID_LENGTH = 500;
 
 interface Sighting {
   readonly id: string;
@@ -20,6 +20,11 @@ interface Sighting {
 export function idOf(message: HeldMessage): string | undefined {
   const id = message.field("messageId");
   return id === undefined ? undefined : keyIdentity(id);
+}
+
+/** Takes the result of `idOf`, which starts with the id's type. */
+export function isTooLong(id: string): boolean {
+  return id.length - id.indexOf(" ") - 1 > MAX_ID_LENGTH;
 }
 
 /** The queue that a record of a sighting belongs to. */

@@ -1,4 +1,5 @@
 // What a queue's arguments mean. The names are RabbitMQ's, where it has the setting.
+import { MAX_NAME_BYTES, fitsName } from "../host/names.js";
 import { refused } from "../host/refusals.js";
 import { plainOf } from "../plain.js";
 
@@ -24,7 +25,10 @@ function oneOf<T extends string>(...choices: T[]): Parse<T> {
 }
 
 const TEN_YEARS_MS = 315_360_000_000;
-export const text = expect<string>("a string", (value) => typeof value === "string");
+export const text = expect<string>(
+  `a string of ${MAX_NAME_BYTES} bytes at most`,
+  (value) => typeof value === "string" && fitsName(value),
+);
 const flag = expect<boolean>("true or false", (value) => typeof value === "boolean");
 
 /** Reads one argument, which may be a plain value or an exact one. */

@@ -132,6 +132,7 @@ t.test("many # take no more than polynomial time, and a longer pattern is refuse
   routes.add(`${"#.".repeat(511)}a`, NONE, "a");
   t.strictSame(targets(routes, `${"a.".repeat(1000)}a`), ["a"]);
   t.strictSame(targets(routes, `${"a.".repeat(1000)}b`), ["b"]);
+  t.doesNotThrow(() => routes.add("c".repeat(1024), NONE, "c"));
   t.throws(() => routes.add("a".repeat(1025), NONE, "c"), { condition: "amqp:invalid-field" });
 });
 
