@@ -41,7 +41,7 @@ function withoutExcerpt(complaint: string, text: string): string {
 function checkEncodable(json: unknown, depth: number): void {
   if (typeof json === "string" && !json.isWellFormed()) throw new Problem(400, "the body holds a lone surrogate");
   if (typeof json !== "object" || json === null) return;
-  if (depth > MAX_DEPTH) throw new Problem(400, `the body is nested more than ${MAX_DEPTH} deep`);
+  if (depth >= MAX_DEPTH) throw new Problem(400, `the body is nested more than ${MAX_DEPTH} deep`);
   for (const item of Array.isArray(json) ? json : Object.entries(json).flat()) checkEncodable(item, depth + 1);
 }
 

@@ -14,10 +14,9 @@ import { blaming, mistake } from "../configuration/mistake.js";
 import type { BrokerOptions, HttpOptions } from "../configuration/options.js";
 import { withFilesRead } from "../configuration/secrets.js";
 import type { Policies } from "../policies.js";
+import { TIMEOUTS, serve } from "./sockets.js";
 
 const DEFAULT_PORT = 15672;
-const MAX_CONNECTIONS = 1000;
-const TIMEOUTS = { headersTimeout: 10_000, requestTimeout: 60_000 };
 /** How long a request that is under way may keep the broker from closing. */
 const LAST_REQUESTS_MS = 1000;
 
@@ -52,10 +51,11 @@ export class HttpPort {
     if (users.size === 0 && !isLoopback(host))
       throw mistake(["http", "host"], `is ${host}, where listening needs users`);
     const tls = http.tls && (await withFilesRead(["http", "tls"], http.tls, ["cert", "key", "passphrase"]));
-    const server = await blaming(["http"], () =>
-      createServer(tls, this.#answerer(new OriginPolicy({ ...http, host }))),
-    );
-    server.maxConnections = MAX_CONNECTIONS;
+    const server = await blaming(["http"], async () => {
+      const created = await createServer(tls);
+      serve(created, this.#answerer(new OriginPolicy({ ...http, host })));
+      return created;
+    });
     try {
       await once(server.listen({ host, port }), "listening");
     } catch (cause) {
@@ -101,9 +101,9 @@ export class HttpPort {
   }
 }
 
-async function createServer(tls: HttpOptions["tls"], listener: RequestListener): Promise<Server> {
-  if (tls === undefined) return (await import("node:http")).createServer(TIMEOUTS, listener);
+async function createServer(tls: HttpOptions["tls"]): Promise<Server> {
+  if (tls === undefined) return (await import("node:http")).createServer(TIMEOUTS);
   if (tls.cert === undefined || tls.key === undefined) throw new Error("its tls needs a certificate and a key");
   const https = await import("node:https");
-  return loadKeyMaterial(tls, (material) => https.createServer({ ...TIMEOUTS, ...material }, listener));
+  return loadKeyMaterial(tls, (material) => https.createServer({ ...TIMEOUTS, ...material }));
 }
