@@ -1,6 +1,6 @@
 import { AmqpError } from "../errors/amqp-error.js";
 import type { Authenticator } from "../sasl/server.js";
-import type { Transport, TransportHandler } from "../transport/transport.js";
+import type { Newcomer, Transport, TransportHandler } from "../transport/transport.js";
 import { Channel, type ChannelOwner } from "./channel/channel.js";
 import { Handshake, type HandshakeOwner } from "./handshake.js";
 import type { BridgeOptions } from "./options.js";
@@ -32,6 +32,7 @@ export class Connection implements TransportHandler, FrameHandler, HandshakeOwne
   /** Resolves once the transport has closed and all that the client held has been given back. */
   readonly closed: Promise<void>;
   readonly #options: BridgeOptions;
+  readonly #newcomer: Newcomer | undefined;
   readonly #socket: Socket;
   readonly #reader = new FrameReader(this, HANDSHAKE_FRAME_BYTES);
   readonly #handshake: Handshake;
@@ -46,15 +47,16 @@ export class Connection implements TransportHandler, FrameHandler, HandshakeOwne
   #left: Promise<void> | undefined = undefined;
   #onClosed!: () => void;
 
-  constructor(options: BridgeOptions, transport: Transport, authenticator: Authenticator) {
+  constructor(options: BridgeOptions, transport: Transport, authenticator: Authenticator, newcomer?: Newcomer) {
     this.#options = options;
+    this.#newcomer = newcomer;
     this.#socket = new Socket(options.scheduler, transport);
     this.#handshake = new Handshake(options, this.#socket, transport, authenticator, this);
     this.closed = new Promise((resolve) => (this.#onClosed = resolve));
     const { handshakeTimeoutMs } = options.limits;
     this.#deadline = setTimeout(
       () => this.#drop(`it did not open within ${handshakeTimeoutMs} ms`),
-      handshakeTimeoutMs,
+      newcomer?.remainingMs() ?? handshakeTimeoutMs,
     );
   }
 
@@ -147,6 +149,7 @@ export class Connection implements TransportHandler, FrameHandler, HandshakeOwne
       throw error instanceof AmqpError ? new Exception("NOT_ALLOWED", error.description ?? error.message) : error;
     }
     clearTimeout(this.#deadline);
+    this.#newcomer?.admit();
     this.#socket.frames.method(0, "connection.open-ok");
     this.#log("debug", "connection opened");
   }

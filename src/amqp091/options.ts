@@ -10,6 +10,8 @@ export interface BridgeLimits {
   readonly maxFrameBytes: number;
   /** Of a message's body. */
   readonly maxMessageBytes: number;
+  /** Of the messages that a connection interleaves on its channels, apart from the one that is growing. */
+  readonly maxUnfinishedBytes: number;
   readonly maxChannels: number;
   /** On one connection. */
   readonly maxConsumers: number;

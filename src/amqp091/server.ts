@@ -1,7 +1,7 @@
 import type { AmqpError } from "../errors/amqp-error.js";
 import type { Revive } from "../nodes/held/held-message.js";
 import type { Authenticator } from "../sasl/server.js";
-import type { Transport } from "../transport/transport.js";
+import type { Newcomer, Transport } from "../transport/transport.js";
 import { Connection } from "./connection.js";
 import { FORMAT_0_9_1, PublishedMessage } from "./message/published-message.js";
 import type { BridgeOptions } from "./options.js";
@@ -21,8 +21,8 @@ export class Amqp091Server {
   }
 
   /** The transport has not been started, and begins with the client's protocol header. */
-  serve(transport: Transport, authenticator: Authenticator): void {
-    const connection = new Connection(this.#options, transport, authenticator);
+  serve(transport: Transport, authenticator: Authenticator, newcomer?: Newcomer): void {
+    const connection = new Connection(this.#options, transport, authenticator, newcomer);
     this.#connections.add(connection);
     void connection.closed.then(() => this.#connections.delete(connection));
     transport.start(connection);

@@ -5,7 +5,7 @@ import { MAX_MESSAGE_BYTES } from "../client/links.js";
 import type { Runtime } from "../client/runtime.js";
 import { HANDSHAKE_TIMEOUT_MS, IDLE_TIMEOUT_MS, MAX_FRAME_BYTES } from "../client/wire-options.js";
 import type { Hosts } from "../nodes/host/hosts.js";
-import { MAX_LINKS_PER_CONNECTION } from "../peer/clients.js";
+import { MAX_LINKS_PER_CONNECTION, MAX_UNFINISHED_BYTES } from "../peer/clients.js";
 import type { Connections } from "./access/connections.js";
 import type { BrokerOptions } from "./configuration/options.js";
 import type { ProtocolServer } from "./protocols.js";
@@ -25,6 +25,7 @@ export function createAmqp091Server(
   const limits = {
     maxFrameBytes: Math.max(given.maxFrameBytes ?? MAX_FRAME_BYTES, MIN_FRAME_BYTES),
     maxMessageBytes: given.maxMessageBytes ?? MAX_MESSAGE_BYTES,
+    maxUnfinishedBytes: given.maxUnfinishedBytes ?? MAX_UNFINISHED_BYTES,
     maxChannels: Math.min(given.maxSessions ?? MAX_CHANNELS, MAX_SHORT),
     maxConsumers: given.maxLinksPerConnection ?? MAX_LINKS_PER_CONNECTION,
     handshakeTimeoutMs: given.handshakeTimeoutMs ?? HANDSHAKE_TIMEOUT_MS,

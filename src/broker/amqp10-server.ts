@@ -9,7 +9,7 @@ import type { Hosts } from "../nodes/host/hosts.js";
 import { HOST_CAPABILITIES, attach, resume } from "../nodes/host/links.js";
 import { Clients, type Reception, type Visitor } from "../peer/clients.js";
 import type { Authenticator } from "../sasl/server.js";
-import type { Transport } from "../transport/transport.js";
+import type { Newcomer, Transport } from "../transport/transport.js";
 import type { Client, Connections, Visit } from "./access/connections.js";
 import { SOLE_CONNECTION, SoleConnections } from "./access/sole-connections.js";
 import type { Cluster } from "./cluster/cluster.js";
@@ -48,8 +48,8 @@ export class Amqp10Server implements ProtocolServer {
     this.#clients = new Clients(parts.runtime, containerId, options, (visitor) => this.#receive(visitor));
   }
 
-  serve(transport: Transport, authenticator: Authenticator): void {
-    this.#clients.serve(transport, authenticator);
+  serve(transport: Transport, authenticator: Authenticator, newcomer: Newcomer): void {
+    this.#clients.serve(transport, authenticator, newcomer);
   }
 
   stopReading(): void {

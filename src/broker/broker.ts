@@ -10,7 +10,7 @@ import { loadTracing } from "../client/tracing/option.js";
 import { type WaitOptions, onAbort, throwIfAborted, waitFor } from "../client/waiting.js";
 import { AmqpError } from "../errors/amqp-error.js";
 import type { Hosts } from "../nodes/host/hosts.js";
-import { leaving } from "../peer/clients.js";
+import { MAX_CONNECTIONS, leaving } from "../peer/clients.js";
 import { localUrl } from "../transport/url.js";
 import { Connections } from "./access/connections.js";
 import { createAmqp091Server } from "./amqp091-server.js";
@@ -41,8 +41,6 @@ export interface Broker extends Links, Topology, Closable {
   /** Deletes a durable subscription with its messages, if it exists. Rejects while it has receivers. */
   unsubscribe(address: SubscriptionAddress, options?: WaitOptions): Promise<void>;
 }
-
-const MAX_CONNECTIONS = 10_000;
 
 interface Parts extends BrokerParts {
   readonly runtime: Runtime;

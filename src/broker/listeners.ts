@@ -1,9 +1,10 @@
 import type { Logger } from "../client/runtime.js";
 import { HANDSHAKE_TIMEOUT_MS } from "../client/wire-options.js";
+import { MAX_CONNECTIONS } from "../peer/clients.js";
 import { tapped } from "../transport/wiretap.js";
 import { Authenticator } from "../sasl/server.js";
 import { type Listener, isLoopback, listenOn } from "../transport/listener.js";
-import type { Transport } from "../transport/transport.js";
+import type { Newcomer, Transport } from "../transport/transport.js";
 import { type Endpoint, formatUrl } from "../transport/url.js";
 import type { Users } from "./access/users.js";
 import { type KeyPath, blaming, mistake } from "./configuration/mistake.js";
@@ -17,7 +18,6 @@ export class Listeners {
   readonly #users: Users;
   readonly #servers: Readonly<Record<Protocol, ProtocolServer>>;
   readonly #logger: Logger | undefined;
-  readonly #handshakeTimeoutMs: number;
   readonly #listeners: Listener[] = [];
   readonly #undetected = new Set<Transport>();
 
@@ -26,7 +26,6 @@ export class Listeners {
     this.#users = users;
     this.#servers = servers;
     this.#logger = options.logger;
-    this.#handshakeTimeoutMs = options.limits?.handshakeTimeoutMs ?? HANDSHAKE_TIMEOUT_MS;
   }
 
   /** In the order of the configuration. */
@@ -67,29 +66,24 @@ export class Listeners {
     const authenticator = (): Authenticator => (users.size === 0 ? withoutUsers : withUsers);
 
     const onError = (err: unknown): void => this.#logger?.warn({ err }, "a connection was not accepted");
-    const where = {
-      host,
-      port,
-      tls,
-      allowedOrigins,
-      allowedHosts,
-      handshakeTimeoutMs: this.#handshakeTimeoutMs,
-      onError,
-    };
+    const { handshakeTimeoutMs = HANDSHAKE_TIMEOUT_MS, maxConnections = MAX_CONNECTIONS } = shared.limits ?? {};
+    const where = { host, port, tls, allowedOrigins, allowedHosts, handshakeTimeoutMs, maxConnections, onError };
     this.#listeners.push(
       await blaming(path, () =>
-        listenOn(where, (transport) => this.#detect(tapped(transport, shared.wiretap, this.#logger), authenticator)),
+        listenOn(where, (transport, newcomer) =>
+          this.#detect(tapped(transport, shared.wiretap, this.#logger), authenticator, newcomer),
+        ),
       ),
     );
   }
 
-  #detect(inner: Transport, authenticator: () => Authenticator): void {
-    const timer = setTimeout(() => inner.destroy(), this.#handshakeTimeoutMs);
+  #detect(inner: Transport, authenticator: () => Authenticator, newcomer: Newcomer): void {
+    const timer = setTimeout(() => inner.destroy(), newcomer.remainingMs());
     this.#undetected.add(inner);
     const transport: Transport = new DetectedTransport(inner, (protocol) => {
       clearTimeout(timer);
       if (this.#undetected.delete(inner) && protocol !== undefined)
-        this.#servers[protocol].serve(transport, authenticator());
+        this.#servers[protocol].serve(transport, authenticator(), newcomer);
     });
   }
 }

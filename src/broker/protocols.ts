@@ -1,11 +1,11 @@
 import type { AmqpError } from "../errors/amqp-error.js";
 import type { Authenticator } from "../sasl/server.js";
-import type { Transport, TransportHandler } from "../transport/transport.js";
+import type { Newcomer, Transport, TransportHandler } from "../transport/transport.js";
 
 /** Serves the clients of one protocol. */
 export interface ProtocolServer {
   /** The transport has not been started, and begins with the client's protocol header. */
-  serve(transport: Transport, authenticator: Authenticator): void;
+  serve(transport: Transport, authenticator: Authenticator, newcomer: Newcomer): void;
   /** The broker is closing: take nothing more from clients, while what they have sent is committed and confirmed. */
   stopReading(): void;
   /** Closes every connection with this error, and resolves when their transports are gone. */

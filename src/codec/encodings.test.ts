@@ -217,6 +217,15 @@ t.test("no value has more than ten million elements, however large its input", a
   encoded.writeUInt32BE(4 + count, 1);
   encoded.writeUInt32BE(count, 5);
   t.throws(() => decode(encoded), malformed(/over 10000000/));
+  encoded.writeUInt32BE(3 + count, 1);
+  encoded.writeUInt32BE(count - 1, 5);
+  t.equal(decode(encoded.subarray(0, -1)).length, 10_000_000);
+});
+
+t.test("a value has two elements for each of its bytes, and 1,024 more", async (t) => {
+  const nulls = (count) => bytes(`f0 00000005 ${count.toString(16).padStart(8, "0")} 40`);
+  t.equal(decode(nulls(1044)).length, 1044);
+  t.throws(() => decode(nulls(1045)), malformed(/too many elements/));
 });
 
 t.test("values nest 100 deep and no deeper, both ways", async (t) => {

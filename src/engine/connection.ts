@@ -4,6 +4,7 @@ import type { Scheduler } from "../link/scheduler.js";
 import type { Attachment } from "./attachment.js";
 import { Channels } from "./channels.js";
 import { conditionOf, peerError, violation } from "./conditions.js";
+import { Excess, type ExcessLimits } from "./excess.js";
 import { FrameReader } from "./frame-reader.js";
 import { AMQP_FRAME, AMQP_HEADER, MIN_MAX_FRAME_BYTES } from "./framing.js";
 import { Handshake, type Side } from "./handshake.js";
@@ -56,6 +57,7 @@ export interface ConnectionOptions {
   /** What a server offers to a client that starts with SASL. */
   readonly mechanisms?: readonly string[];
   readonly session?: SessionOptions;
+  readonly excess?: ExcessLimits;
 }
 
 export type OpenFields = Omit<OpenInit, "containerId" | "maxFrameSize" | "channelMax" | "idleTimeOut">;
@@ -93,6 +95,7 @@ export class Connection {
       turns: this.#turns,
       maxFrameBytes: options.maxFrameBytes,
       options: options.session ?? {},
+      excess: new Excess(options.excess ?? {}),
       linkCount: 0,
       onAttach: (attachment) => host.onAttach(attachment),
     });

@@ -8,6 +8,7 @@ import { Arrival, type ArrivalOwner, lost, objectionIn } from "./arrival.js";
 import { Arrivals } from "./arrivals.js";
 import type { Attachment, Detachment } from "./attachment.js";
 import { violation } from "./conditions.js";
+import { ExcessShare } from "./excess.js";
 import type { Flow, Transfer } from "./performatives.generated.js";
 import { MAX_CREDIT, ReceiverCredit } from "./receiver-credit.js";
 import { NO_ID } from "./transmission.js";
@@ -22,6 +23,10 @@ export class IncomingLink extends WireLink implements SendingEnd, ArrivalOwner {
   readonly #arrivals = new Arrivals();
   #credit = new ReceiverCredit(0);
   #underway: Underway | undefined = undefined;
+  /** Of the present attachment. */
+  #excess: ExcessShare | undefined = undefined;
+  /** The latest delivery began on credit that had been taken back. */
+  #overruns = false;
 
   /** Keeps the credit of the end that it is joined to off the wire. */
   withholdsCredit = false;
@@ -89,6 +94,7 @@ export class IncomingLink extends WireLink implements SendingEnd, ArrivalOwner {
     const fault = underway === undefined ? this.#faultOfFirst(transfer) : underway.faultOfNext(transfer);
     if (fault !== undefined) return this.fail(fault);
     if (underway !== undefined) return this.#onPiece(underway, transfer, payload);
+    this.#overruns = this.#credit.withdrawn && !transfer.resume;
     this.#credit.use(1);
     if (
       transfer.more ||
@@ -99,6 +105,7 @@ export class IncomingLink extends WireLink implements SendingEnd, ArrivalOwner {
       this.#underway = transfer.resume ? this.#resume(transfer) : this.#begin(transfer);
       if (this.attachment !== undefined) this.#onPiece(this.#underway, transfer, payload);
     } else {
+      if (this.#overruns) this.#excess!.addOverrun(payload.length);
       this.link.send(this.#admit(transfer, payload));
     }
   }
@@ -122,6 +129,7 @@ export class IncomingLink extends WireLink implements SendingEnd, ArrivalOwner {
       return this.fail(violation("amqp:invalid-field", "a sender's attach has no initial-delivery-count"));
     }
     this.#credit = new ReceiverCredit(initialDeliveryCount ?? 0);
+    this.#excess = new ExcessShare(attachment.session.context.excess);
     this.#arrivals.start(attachment.session.received, attachment.remote!, recognised);
     if (this.link.streams) attachment.session.pace();
     this.link.signal();
@@ -130,6 +138,8 @@ export class IncomingLink extends WireLink implements SendingEnd, ArrivalOwner {
   protected override stop({ error }: Detachment, acknowledged: boolean): void {
     const reason = lost("its link was interrupted", error);
     const cutShort = this.#underway?.arrival;
+    this.#excess?.clearUnfinished();
+    this.#excess?.clearOverrun();
     this.#underway = undefined;
     // The peer's detach may have crossed ours, so a link that can resume waits for its next map instead.
     this.#arrivals.stop(acknowledged && (this.leaving || !this.resumable));
@@ -217,6 +227,7 @@ export class IncomingLink extends WireLink implements SendingEnd, ArrivalOwner {
     const { arrival, first } = underway;
     const last = transfer.aborted || !transfer.more;
     if (last) this.#underway = undefined;
+    if (last) this.#excess!.clearUnfinished();
     // It may have used credit without the application getting a delivery.
     if (last && (transfer.aborted || first.resume)) this.link.signal();
     if (arrival === undefined) return;
@@ -234,6 +245,9 @@ export class IncomingLink extends WireLink implements SendingEnd, ArrivalOwner {
     } else {
       const fresh = underway.fresh(payload);
       if (assembly.length + fresh.length > this.#maxMessageBytes) return this.fail(this.#tooLarge());
+      if (this.#overruns) this.#excess!.addOverrun(fresh.length);
+      const excess = last ? undefined : this.#excess!.addUnfinished(fresh.length);
+      if (excess !== undefined) return this.fail(excess);
       assembly.append(fresh);
       if (!last) return;
       if (underway.lacksRest) return this.#arrivals.lose(arrival, lost("the sender ended it without sending the rest"));
@@ -258,7 +272,9 @@ export class IncomingLink extends WireLink implements SendingEnd, ArrivalOwner {
   #sendFlow(): void {
     if (this.attachment?.attached !== true) return;
     const { session, handle } = this.attachment;
-    session.sendFlow(this.#credit.announce(handle, this.#wantedCredit(), this.link.draining));
+    const credit = this.#wantedCredit();
+    if (credit > 0) this.#excess?.clearOverrun();
+    session.sendFlow(this.#credit.announce(handle, credit, this.link.draining));
   }
 
   #tooLarge(): AmqpError {

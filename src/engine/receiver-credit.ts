@@ -21,6 +21,11 @@ export class ReceiverCredit {
     return this.#tolerated > 0;
   }
 
+  /** Whether a delivery that begins now uses credit that we have taken back. */
+  get withdrawn(): boolean {
+    return this.#announced === 0;
+  }
+
   get drained(): boolean {
     return this.#drain && this.#announced === 0;
   }

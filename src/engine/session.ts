@@ -6,6 +6,7 @@ import type { DeliveryState } from "../message/delivery-state.js";
 import type { Attachment, Detachment } from "./attachment.js";
 import { conditionOf, peerError, violation } from "./conditions.js";
 import { DeliveryTable } from "./delivery-table.js";
+import type { Excess } from "./excess.js";
 import { HANDLE_MAX, Handles } from "./handles.js";
 import { IncomingWindow } from "./incoming-window.js";
 import type { MutableTransfer, Output } from "./output.js";
@@ -43,6 +44,7 @@ export interface SessionContext {
   readonly turns: Turns;
   readonly maxFrameBytes: number;
   readonly options: SessionOptions;
+  readonly excess: Excess;
   /** How many links hold a handle. */
   linkCount: number;
   onAttach(attachment: Attachment): void;

@@ -8,12 +8,14 @@ import { AmqpError } from "../errors/amqp-error.js";
 import { type AttachRequest, RESUME_CAPABILITY, nodeTerminus, refusal } from "../link/attach.js";
 import type { Remote } from "../link/remote.js";
 import type { Authenticator } from "../sasl/server.js";
-import type { Transport } from "../transport/transport.js";
+import type { Newcomer, Transport } from "../transport/transport.js";
 import { Container, type Realm } from "./container.js";
 import type { ListenOptions } from "./listen-options.js";
 
-const MAX_CONNECTIONS = 10_000;
+export const MAX_CONNECTIONS = 10_000;
 export const MAX_LINKS_PER_CONNECTION = 16_384;
+export const MAX_UNFINISHED_BYTES = 512 * 1024 * 1024;
+const MAX_OVERRUN_BYTES = 256 * 1024 * 1024;
 
 /** A client that has logged in and sent its open. */
 export interface Visitor {
@@ -37,6 +39,8 @@ export class Clients {
   readonly #receive: (visitor: Visitor) => Reception;
   readonly #container: Container;
   readonly #wires = new Set<Wire>();
+  /** Those that `maxConnections` counts. Clients that have not logged in must not keep others out. */
+  readonly #opened = new Set<Wire>();
 
   /** `receive` turns a client away by throwing. */
   constructor(runtime: Runtime, containerId: string, options: ListenOptions, receive: (visitor: Visitor) => Reception) {
@@ -47,16 +51,18 @@ export class Clients {
     this.#container = new Container(runtime.scheduler, options);
   }
 
-  serve(transport: Transport, authenticator: Authenticator): void {
+  serve(transport: Transport, authenticator: Authenticator, newcomer?: Newcomer): void {
     const { logger } = this.#runtime;
     const { handshakeTimeoutMs = HANDSHAKE_TIMEOUT_MS } = this.#options;
+    const { maxUnfinishedBytes = MAX_UNFINISHED_BYTES, maxOverrunBytes = MAX_OVERRUN_BYTES } = this.#options;
     const client = transport.remoteAddress;
     const wire = new Wire(this.#runtime, transport, {
       ...engineOptions("server", this.#containerId, this.#options),
       mechanisms: authenticator.mechanisms(transport.certificate),
+      excess: { maxUnfinishedBytes, maxOverrunBytes },
     });
     this.#wires.add(wire);
-    const cancelTimer = onTimeout(handshakeTimeoutMs, () => {
+    const cancelTimer = onTimeout(newcomer?.remainingMs() ?? handshakeTimeoutMs, () => {
       const description = `the handshake took more than ${handshakeTimeoutMs} ms`;
       wire.engine.close(
         new AmqpError("connection-lost", `Too slow: ${description}`, { condition: LIMIT, description }),
@@ -65,10 +71,15 @@ export class Clients {
     void wire.gone.then((error) => {
       cancelTimer();
       this.#wires.delete(wire);
+      this.#opened.delete(wire);
       if (isOrderly(error)) logger?.debug({ client }, "a client left");
       else logger?.warn({ client, err: error }, "a client's connection failed");
     });
-    this.#open(wire, transport, authenticator).then(cancelTimer, (error: AmqpError) => wire.engine.close(error));
+    const onOpen = (): void => {
+      cancelTimer();
+      newcomer?.admit();
+    };
+    this.#open(wire, transport, authenticator).then(onOpen, (error: AmqpError) => wire.engine.close(error));
   }
 
   /** With the port closed no client can come back, so nothing should wait for one. */
@@ -90,20 +101,20 @@ export class Clients {
 
   async #open(wire: Wire, { certificate, remoteAddress }: Transport, authenticator: Authenticator): Promise<void> {
     const { maxConnections = MAX_CONNECTIONS, offeredCapabilities = [] } = this.#options;
-    const overLimit = this.#wires.size > maxConnections;
     const first = await wire.peek();
     const user =
       first.kind === "open"
         ? await authenticator.withoutSasl({ certificate, remoteAddress, hostname: first.hostname })
         : await authenticator.exchange(wire, { certificate, remoteAddress });
     await wire.peek();
-    if (overLimit) {
+    if (this.#opened.size >= maxConnections) {
       const description = `the listener has its limit of ${maxConnections} connections`;
       throw new AmqpError("limit-exceeded", `Too many clients: ${description}`, { condition: LIMIT, description });
     }
     const remote = wire.remote(user);
     if (wire.engine.closed) return;
     const reception = this.#receive({ wire, remote, remoteAddress });
+    this.#opened.add(wire);
     wire.onLinkRequest = (attachment) => this.#onAttach(wire, attachment, remote, reception);
     this.#runtime.logger?.debug({ client: remoteAddress, user, containerId: remote.containerId }, "a client connected");
     wire.engine.open({

@@ -39,6 +39,10 @@ export interface ListenOptions extends WireOptions {
   readonly maxConnections?: number | undefined;
   /** 16,384 by default. */
   readonly maxLinksPerConnection?: number | undefined;
+  /** How much of the messages that one client interleaves may have arrived, besides the one that is growing. 512 MiB by default. */
+  readonly maxUnfinishedBytes?: number | undefined;
+  /** How much one client may go on sending after its credit has been taken back. 256 MiB by default. */
+  readonly maxOverrunBytes?: number | undefined;
   /** How many clients' links may wait on addresses that nobody serves, or for `links()`. 1,000 by default. */
   readonly maxWaitingLinks?: number | undefined;
   /** How much may wait at one address for a receiver, and how far a topic's subscriber may lag. 16 MiB by default. */
@@ -66,6 +70,8 @@ export const checkListenOptions = check.shape<ListenOptions>({
   allowedHosts: check.names,
   maxConnections: check.limit,
   maxLinksPerConnection: check.limit,
+  maxUnfinishedBytes: check.limit,
+  maxOverrunBytes: check.limit,
   maxWaitingLinks: check.or(0, check.limit),
   maxWaitingBytes: check.limit,
   slowSubscriberMs: check.duration,

@@ -12,7 +12,7 @@ import { type AttachRequest, refusal } from "../link/attach.js";
 import { DIRECT_CAPABILITIES, DirectNodes } from "../nodes/direct/direct-nodes.js";
 import { Authenticator } from "../sasl/server.js";
 import { formatUrl, localUrl } from "../transport/url.js";
-import { Clients, leaving } from "./clients.js";
+import { Clients, MAX_CONNECTIONS, leaving } from "./clients.js";
 import { type IncomingLink, IncomingLinks } from "./incoming-links.js";
 import { type ListenOptions, checkListenOptions } from "./listen-options.js";
 import { joinLocally } from "./local-link.js";
@@ -109,12 +109,12 @@ class PeerHandle extends LinkHost implements Peer {
 
   async start(options: ListenOptions): Promise<void> {
     const { host = "127.0.0.1", tls, port = tls ? 5671 : 5672, allowedOrigins, allowedHosts } = options;
-    const { handshakeTimeoutMs = HANDSHAKE_TIMEOUT_MS } = options;
+    const { handshakeTimeoutMs = HANDSHAKE_TIMEOUT_MS, maxConnections = MAX_CONNECTIONS } = options;
     const { logger } = this.#runtime;
     const onError = (err: unknown): void => logger?.warn({ err }, "a connection was not accepted");
-    const where = { host, port, tls, allowedOrigins, allowedHosts, handshakeTimeoutMs, onError };
-    this.#listener = await listenOn(where, (transport) =>
-      this.#clients.serve(tapped(transport, options.wiretap, logger), this.#authenticator),
+    const where = { host, port, tls, allowedOrigins, allowedHosts, handshakeTimeoutMs, maxConnections, onError };
+    this.#listener = await listenOn(where, (transport, newcomer) =>
+      this.#clients.serve(tapped(transport, options.wiretap, logger), this.#authenticator, newcomer),
     );
     logger?.info({}, `listening on ${formatUrl(this.#listener.endpoint)}`);
   }

@@ -49,6 +49,7 @@ t.test("the server follows the RFC's example", async (t) => {
 t.test("the client refuses a server that breaks the rules", async (t) => {
   for (const [challenge, message] of [
     [SERVER_FIRST.replace("4096", "4095"), /4095 iterations/],
+    [SERVER_FIRST.replace("4096", "1000001"), /1000001 iterations, outside 4096 to 1000000/],
     [SERVER_FIRST.replace("4096", "2000000000"), /2000000000 iterations/],
     [SERVER_FIRST.replace("r=r", "r=x"), /nonce/],
     [SERVER_FIRST.replace(SERVER_NONCE, () => ""), /nonce/],

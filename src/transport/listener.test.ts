@@ -79,6 +79,9 @@ t.test("an upgrade is refused for a foreign Origin or Host, or without the subpr
 
 t.test("a text message or an oversized one ends the connection", async (t) => {
   const listener = await startListener(t);
+  (await upgrade(t, listener.endpoint, "amqp")).send(new Uint8Array(MAX_INCOMING_MESSAGE_BYTES));
+  const largest = await record(await listener.accepted()).bytes(MAX_INCOMING_MESSAGE_BYTES);
+  t.equal(largest.length, 16 * 2 ** 20);
   for (const [data, message] of [
     ["AMQP", /text message/],
     [new Uint8Array(MAX_INCOMING_MESSAGE_BYTES + 1), /payload size/],

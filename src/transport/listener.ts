@@ -8,7 +8,7 @@ import { OriginPolicy, type OriginRules } from "./origin-policy.js";
 import { sniff } from "./sniff.js";
 import { remoteAddressOf, SocketTransport } from "./socket-transport.js";
 import type { ServerTlsOptions } from "./tls-options.js";
-import type { Transport } from "./transport.js";
+import type { Newcomer, Transport } from "./transport.js";
 import { createUpgrader } from "./upgrade.js";
 import { type Endpoint, formatAddress } from "./url.js";
 
@@ -19,6 +19,8 @@ export interface ListenerOptions extends OriginRules {
   readonly tls?: ServerTlsOptions | undefined;
   /** How long a client may take over TLS, its first bytes and a WebSocket upgrade together. */
   readonly handshakeTimeoutMs: number;
+  /** As many clients again may be in their handshake. With no value, any number may. */
+  readonly maxConnections?: number | undefined;
   /** Hears of clients that were turned away, and of failures to accept. The listener carries on after each. */
   readonly onError: (error: AmqpError) => void;
 }
@@ -34,19 +36,26 @@ export interface Listener {
 interface Arrival {
   readonly socket: Socket;
   readonly deadline: NodeJS.Timeout;
+  readonly newcomer: Newcomer;
 }
+
+/** However few connections are allowed, this many clients may be in their handshake. */
+const MIN_NEWCOMERS = 1000;
 
 const TCP_OPTIONS = { noDelay: true, keepAlive: true, keepAliveInitialDelay: KEEP_ALIVE_MS };
 
 /** Accepts AMQP, directly or over WebSocket, on one port. */
 export async function listenOn(
   options: ListenerOptions,
-  onTransport: (transport: Transport) => void,
+  onTransport: (transport: Transport, newcomer: Newcomer) => void,
 ): Promise<Listener> {
   const { host, port, tls, handshakeTimeoutMs, onError } = options;
   const policy = new OriginPolicy(options);
   const server = tls ? createSecureServer(tls) : createTcpServer(TCP_OPTIONS);
   const arrivals = new Map<string, Arrival>();
+  /** Oldest first. */
+  const newcomers = new Set<Socket>();
+  const maxNewcomers = Math.max(options.maxConnections ?? Infinity, MIN_NEWCOMERS);
   let upgrader: ReturnType<typeof createUpgrader> | undefined;
 
   function report(code: ErrorCode, socket: Socket, reason: string, cause?: Error): void {
@@ -59,18 +68,35 @@ export async function listenOn(
       report("timeout", socket, `it did not finish its handshake within ${handshakeTimeoutMs} ms`);
       socket.destroy();
     }, handshakeTimeoutMs);
-    arrivals.set(key, { socket, deadline });
+    const endsAt = performance.now() + handshakeTimeoutMs;
+    const newcomer = {
+      remainingMs: () => Math.max(1, Math.ceil(endsAt - performance.now())),
+      admit: () => void newcomers.delete(socket),
+    };
+    arrivals.set(key, { socket, deadline, newcomer });
     socket.once("close", () => {
       clearTimeout(deadline);
+      newcomers.delete(socket);
       if (arrivals.get(key)?.socket === socket) arrivals.delete(key);
     });
+    if (newcomers.add(socket).size > maxNewcomers) dropOldest();
+  }
+
+  /** Refusing the newest would let a crowd of silent sockets lock everybody out. */
+  function dropOldest(): void {
+    const oldest = newcomers.values().next().value!;
+    newcomers.delete(oldest);
+    report("limit-exceeded", oldest, `it was the slowest of more than ${maxNewcomers} in their handshake`);
+    oldest.destroy();
   }
 
   function handOver(socket: Socket, transport: Transport): void {
     const key = keyOf(socket);
-    clearTimeout(arrivals.get(key)?.deadline);
-    if (arrivals.delete(key)) onTransport(transport);
-    else transport.destroy();
+    const arrival = arrivals.get(key);
+    if (arrival === undefined) return transport.destroy();
+    clearTimeout(arrival.deadline);
+    arrivals.delete(key);
+    onTransport(transport, arrival.newcomer);
   }
 
   function route(socket: Socket): void {
@@ -142,7 +168,7 @@ function createSecureServer(options: ServerTlsOptions): Server {
 }
 
 /** The same for a TCP socket and the TLS socket over it. */
-function keyOf(socket: Socket): string {
+export function keyOf(socket: Socket): string {
   return `${socket.localAddress} ${socket.remoteAddress} ${socket.remotePort}`;
 }
 

@@ -9,6 +9,14 @@ export interface TransportHandler {
   onClose(error: Error | undefined): void;
 }
 
+/** A client that a listener has accepted, until its AMQP connection is open. */
+export interface Newcomer {
+  /** What is left of the time for its whole handshake. */
+  remainingMs(): number;
+  /** Its connection is open, so it is no longer dropped to make room for others. */
+  admit(): void;
+}
+
 /** An open, ordered byte stream: TCP, TLS or WebSocket. No method throws, or calls the handler before it returns. */
 export interface Transport {
   /** `host:port` of the other side. */

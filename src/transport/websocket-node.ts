@@ -6,7 +6,12 @@ import { certificateOf, plainView, remoteAddressOf } from "./socket-transport.js
 import type { Transport, TransportHandler } from "./transport.js";
 import { closeError, Inbox, NORMAL_CLOSURE, textMessageError, toMessages } from "./websocket.js";
 
-export const WS_OPTIONS = { perMessageDeflate: false, maxPayload: MAX_INCOMING_MESSAGE_BYTES };
+export const WS_OPTIONS = {
+  perMessageDeflate: false,
+  maxPayload: MAX_INCOMING_MESSAGE_BYTES,
+  // `ws` keeps each read of an unfinished frame apart. This many hold the largest message in Ethernet's segments.
+  maxBufferedChunks: 16 * 1024,
+};
 
 /** AMQP over a WebSocket of the `ws` package. */
 export class NodeWebSocketTransport implements Transport {

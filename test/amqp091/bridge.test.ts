@@ -470,7 +470,7 @@ t.test("the deepest table is stored, and converted", async (t) => {
 });
 
 t.test("messages may interleave on their channels, up to a limit", async (t) => {
-  const { channel, raw } = await start(t, { limits: { maxMessageBytes: 1000 } });
+  const { channel, raw } = await start(t, { limits: { maxUnfinishedBytes: 4000 } });
   const client = await raw();
   const begin = (number: number) => [
     method(number, "BasicPublish", { routingKey: "q" }),

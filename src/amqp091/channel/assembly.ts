@@ -7,8 +7,6 @@ import type { Session } from "../session.js";
 const NO_BYTES: Uint8Array = new Uint8Array(0);
 /** Memory is taken as the body comes, and not on the word of its header. */
 const GROWTH = 4;
-/** A client may interleave messages on its channels. Together they may take as much as this many of the largest. */
-const MAX_INCOMPLETE_MESSAGES = 4;
 
 /** Joins a content header's properties and the body frames that follow into one run of bytes. */
 export class Assembly {
@@ -79,7 +77,7 @@ export class Assembly {
     const session = this.#session;
     const length = this.#end - this.#start;
     const size = Math.min(length + this.#missing, GROWTH * (length + count));
-    const limit = MAX_INCOMPLETE_MESSAGES * session.limits.maxMessageBytes;
+    const limit = session.limits.maxUnfinishedBytes;
     if (count < this.#missing && session.incompleteBytes - this.#allocated > limit) {
       throw new Exception("RESOURCE_ERROR", `the unfinished messages of this connection take more than ${limit} bytes`);
     }

@@ -86,6 +86,10 @@ export interface BrokerLimits {
   readonly maxSessions?: number | undefined;
   readonly maxFrameBytes?: number | undefined;
   readonly maxMessageBytes?: number | undefined;
+  /** How much of the messages that one connection interleaves may have arrived, besides the one that is growing. */
+  readonly maxUnfinishedBytes?: number | undefined;
+  /** How much one connection may go on sending after its credit has been taken back. */
+  readonly maxOverrunBytes?: number | undefined;
   /** How long a client may be silent before it counts as dead; 0 for no limit. */
   readonly idleTimeoutMs?: number | undefined;
   /** How long logging in and opening may take. */

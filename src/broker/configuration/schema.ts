@@ -117,6 +117,8 @@ const inFile = {
     maxSessions: integer(1, 65536),
     maxFrameBytes: integer(MIN_MAX_FRAME_BYTES, 2 ** 30),
     maxMessageBytes: limit(),
+    maxUnfinishedBytes: limit(),
+    maxOverrunBytes: limit(),
     idleTimeoutMs: integer(50, MAX_TIMER_MS, 0),
     handshakeTimeoutMs: integer(1, MAX_TIMER_MS),
     resumeTimeoutMs: integer(0, MAX_TIMER_MS, Infinity),

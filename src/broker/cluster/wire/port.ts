@@ -65,7 +65,12 @@ export class MemberPort {
       allowAnonymous: false,
       allowGuest: false,
     });
-    const limits = { ...this.#wireOptions, maxLinksPerConnection: Infinity };
+    const limits = {
+      ...this.#wireOptions,
+      maxLinksPerConnection: Infinity,
+      maxUnfinishedBytes: Infinity,
+      maxOverrunBytes: Infinity,
+    };
     const clients = (this.#clients = new Clients(runtime, randomId(), limits, ({ wire }) => this.#receive(wire)));
     const onError = (err: AmqpError): void => runtime.logger?.warn({ err }, "a member's connection was not accepted");
     const where = { host, port, tls, handshakeTimeoutMs: HANDSHAKE_TIMEOUT_MS, onError };
