@@ -1,12 +1,12 @@
 // Clusters of brokers in this process, on a real PostgreSQL.
 import amqplib from "amqplib";
 import { createBroker } from "linkwire/broker";
-import { decode } from "linkwire/codec";
+import { decode, encode } from "linkwire/codec";
 import { openPostgresStore } from "../../src/store/postgres/open.js";
 import { freePort } from "../../tools/peers/broker.js";
 import { brokers, startBroker } from "../broker/start.js";
 import { proxyTo } from "../support/scenario.js";
-import { newSchema, startDatabase } from "./store-setup.js";
+import { newSchema, startDatabase, until } from "./store-setup.js";
 
 export const storeIn = (postgres) => `${postgres.url}?schema=${newSchema()}`;
 
@@ -48,6 +48,22 @@ export async function ownersIn(url) {
   const names = new Map(members.map(({ epoch, profile }) => [epoch, decode(profile).name]));
   const queues = revisions.filter(({ queue }) => queue !== undefined);
   return Object.fromEntries(queues.map(({ key, queue }) => [JSON.parse(key)[1], names.get(queue.owner)]));
+}
+
+/** Ends a member's lease, as the others do when it has been silent. */
+export async function expel(url, name) {
+  const store = await openPostgresStore(url, { log() {} });
+  try {
+    const { epoch } = (await store.look(0)).members.find(({ profile }) => decode(profile).name === name);
+    await store.join(encode({ name: "other", url: "amqp://127.0.0.1:1", ownsQueues: false }));
+    await until(async () => {
+      const current = (await store.look(0)).members.find((member) => member.epoch === epoch);
+      return current === undefined || store.expel(current);
+    });
+    await store.leave();
+  } finally {
+    await store.close();
+  }
 }
 
 export const named = (name, cluster = {}, options = {}) => ({ ...options, cluster: { name, ...cluster } });

@@ -9,7 +9,7 @@ import { startBroker } from "../broker/start.js";
 import { contentsOf, put, take } from "../broker/transactions/steps.js";
 import { createAuthority } from "../support/certificates.js";
 import { acceptMany, connectTo, failure, lull, nextStatus, range, staysPending } from "../support/scenario.js";
-import { GATEWAY, behindProxy, channelTo, named, ownersIn, startMembers, storeIn } from "./members.js";
+import { GATEWAY, behindProxy, channelTo, expel, named, ownersIn, startMembers, storeIn } from "./members.js";
 import { startProxy } from "./store-proxy.js";
 import { startDatabase, until } from "./store-setup.js";
 
@@ -138,15 +138,7 @@ tap.test("a member that is expelled puts its clients out, and joins again by its
   const [sender, own] = [await connection.openSender("q"), await a.openReceiver("q", { credit: "manual" })];
   await sender.send({ durable: true, body: "before" });
   const putOut = nextStatus(connection, "reconnecting");
-  const store = await openPostgresStore(url, { log() {} });
-  t.teardown(() => store.close());
-  const [member] = (await store.look(0)).members;
-  await store.join(encode({ name: "other", url: "amqp://127.0.0.1:1", ownsQueues: false }));
-  await until(async () => {
-    const current = (await store.look(0)).members.find(({ epoch }) => epoch === member.epoch);
-    return current === undefined || store.expel(current);
-  });
-  await store.leave();
+  await expel(url, "a");
   t.match((await putOut).error, { condition: "amqp:connection:forced", description: /lost its place/ });
   await sender.send({ durable: true, body: "after" });
   own.addCredit(2);
