@@ -1,4 +1,4 @@
-import { ignore } from "../../../client/waiting.js";
+import { ignore, waitFor } from "../../../client/waiting.js";
 import { encodeWith } from "../../../codec/standalone.js";
 import { AmqpError, messageOf } from "../../../errors/amqp-error.js";
 import { writeOutcome } from "../../../message/delivery-state.generated.js";
@@ -17,6 +17,7 @@ import {
   takesMessage,
 } from "../../../nodes/transactions/transaction.js";
 import type { Cluster } from "../cluster.js";
+import { PATIENCE_MS } from "../members/roster.js";
 import { originNumber } from "../queues/origins.js";
 import { RemoteHandout } from "../queues/remote-handout.js";
 import type { SharedQueue } from "../queues/shared-queue.js";
@@ -35,8 +36,7 @@ export function commit(cluster: Cluster, effects: Effects): Promise<void> {
     taken.every((handout) => !handout.recalled && !(handout instanceof RemoteHandout)) &&
     ![...effects.posts, ...deadLettersOf(effects)].some(({ queues }) => queues.some(isElsewhere));
   if (isHere) return commitHere(cluster.nodes, effects);
-  const ballot = new Ballot(cluster, effects);
-  return ballot.run(() => cluster.guard(cluster.store.decide(ballot.id, "committed")));
+  return new Ballot(cluster, effects).run((id) => cluster.store.decide(id, "committed"));
 }
 
 function deadLettersOf({ retirements }: Effects): Post[] {
@@ -49,17 +49,19 @@ function deadLettersOf({ retirements }: Effects): Post[] {
 /** A transaction over queues with any owners: each prepares its part, the store takes the verdict, and each is told. */
 export class Ballot {
   readonly #cluster: Cluster;
+  readonly #epoch: number;
   readonly #effects: Effects;
   readonly #shares = new Map<SharedQueue, Share>();
   /** The handouts that no part in this member tells how it ends. */
   readonly #untold: Map<Handout, Outcome>;
-  readonly id: string;
+  readonly #id: string;
 
   constructor(cluster: Cluster, effects: Effects) {
     this.#cluster = cluster;
+    this.#epoch = cluster.epoch;
     this.#effects = effects;
     this.#untold = new Map(effects.retirements);
-    this.id = `${cluster.epoch}-${cluster.nodes.newId()}`;
+    this.#id = `${cluster.epoch}-${cluster.nodes.newId()}`;
     for (const { message, queues } of [...effects.posts, ...deadLettersOf(effects)]) {
       for (const queue of queues) if (!queue.deleted) this.#shareOf(queue as SharedQueue).messages.push(message);
     }
@@ -73,20 +75,22 @@ export class Ballot {
     return [...this.#shares.keys()].map(({ number }) => number);
   }
 
-  /** `decide` is called once every part is prepared. Rejects unless the verdict is `committed` or `held`. */
-  async run(decide: () => Promise<Verdict>): Promise<void> {
+  /** `decide` is called once every part is prepared, and asks the store at once. Rejects if it ends in an abort. */
+  async run(decide: (id: string) => Promise<Verdict>): Promise<void> {
     let verdict: Verdict = "aborted";
     let cause = unavailable("a queue that it uses changed hands, or waited too long for the others");
     try {
       await this.#prepare();
-      verdict = await decide();
+      // The store forgets an abort once the lease in the id has ended, and would let a later lease commit the rest.
+      this.#cluster.demandLease(this.#epoch);
+      verdict = await this.#cluster.guard(decide(this.#id));
     } catch (error) {
       if (error instanceof LeaseLost) throw this.#inDoubt();
       cause = error instanceof AmqpError ? error : unavailable(`the store could not be written: ${messageOf(error)}`);
     }
     // One that cannot be told now asks the store.
     const told = [...this.#shares.keys()].flatMap((queue) => {
-      const telling = queue.ask("conclude", { id: this.id, verdict }).catch(ignore);
+      const telling = queue.ask("conclude", { id: this.#id, verdict }).catch(ignore);
       return verdict === "aborted" && queue.kept === undefined && queue.line === undefined ? [] : telling;
     });
     await Promise.all(told);
@@ -106,7 +110,7 @@ export class Ballot {
       this.#cluster.demandLease();
       if ([...retirements.keys()].some((handout) => handout.recalled && takesMessage(handout))) throw recalled();
       const results = await Promise.allSettled(
-        [...this.#shares].map(([queue, share]) => this.#preparePart(queue, share)),
+        [...this.#shares].flatMap(([queue, share]) => [this.#preparePart(queue, share), this.#follow(queue, share)]),
       );
       for (const result of results) if (result.status === "rejected") throw result.reason;
       for (const queue of promised) if (queue.deleted) throw queue.deletion();
@@ -115,8 +119,17 @@ export class Ballot {
     }
   }
 
+  /** Its messages go by a call, and must not overtake those that wait for credit. */
+  async #follow(queue: SharedQueue, { messages }: Share): Promise<void> {
+    const earlier = messages.length > 0 ? queue.answered() : undefined;
+    if (earlier === undefined) return;
+    let arrived = false;
+    await waitFor(earlier.then(() => (arrived = true)), undefined, PATIENCE_MS);
+    if (!arrived) throw unavailable(`queue ${JSON.stringify(queue.name)} has yet to take what was sent before it`);
+  }
+
   async #preparePart(queue: SharedQueue, { messages, retirements }: Share): Promise<void> {
-    const { id } = this;
+    const id = this.#id;
     const remote = [...retirements].filter(
       (each): each is [RemoteHandout, Outcome] => each[0] instanceof RemoteHandout,
     );

@@ -53,7 +53,7 @@ export class SharedGlobalTransactions extends GlobalTransactions {
       queues: ballot.queueNumbers,
     };
     const bytes = [...effects.posts, ...taken].reduce((sum, { message }) => sum + weightOf(message), 0);
-    await this.step(globalId, () => ballot.run(() => this.#hold(ballot.id, details, bytes)));
+    await this.step(globalId, () => ballot.run((id) => this.#hold(id, details, bytes)));
   }
 
   override async resolve({ user, rights }: Resolver, globalId: string, fail: boolean): Promise<void> {
@@ -99,7 +99,7 @@ export class SharedGlobalTransactions extends GlobalTransactions {
     const { limits } = cluster.nodes;
     const { maxPreparedTransactions: maxCount, maxPreparedBytes: maxBytes } = limits;
     const held = { id, name: this.#nameOf(details.globalId), details: encode(details) };
-    const answer = await cluster.guard(cluster.store.hold(held, { account: this.#host, bytes, maxCount, maxBytes }));
+    const answer = await cluster.store.hold(held, { account: this.#host, bytes, maxCount, maxBytes });
     if (answer === "name-taken") throw globalIdTaken(details.globalId);
     if (answer === "too-many" || answer === "too-large") throw tooMuchPrepared(limits, answer);
     return answer;

@@ -58,6 +58,15 @@ export class Guest implements Reception {
     return this.#cluster.roster.nameOf(this.epoch) ?? "";
   }
 
+  get open(): boolean {
+    return !this.#wire.engine.closed;
+  }
+
+  /** A call that has waited, and has lost its connection meanwhile, may have been repeated and answered on another. */
+  demandOpen(): void {
+    if (!this.open) throw elsewhere();
+  }
+
   /** What stands here for one of its clients' connections. */
   originOf(origin: number): string | undefined {
     return origin === 0 ? undefined : `${this.epoch}/${origin}`;

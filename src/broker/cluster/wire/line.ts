@@ -24,7 +24,15 @@ import {
 } from "./protocol.js";
 
 /** These are the queue's own answer. After any other, another attach may do better. */
-const FINAL_REFUSALS: readonly unknown[] = ["amqp:not-allowed", "amqp:invalid-field", "amqp:resource-locked"];
+const FINAL_REFUSALS: readonly unknown[] = [
+  "amqp:not-allowed",
+  "amqp:invalid-field",
+  "amqp:resource-locked",
+  "amqp:not-implemented",
+];
+
+/** A call that is repeated on another line may name a link, which must not be taken for one of that line's. */
+let lastLinkName = 0;
 
 export interface Opening {
   readonly name: string;
@@ -90,7 +98,7 @@ export class Line {
   }
 
   #attach(request: LinkRequest, make: (options: WireLinkOptions) => WireLink): Opening {
-    const name = String(++this.#lastId);
+    const name = String(++lastLinkName);
     const attached = deferred();
     let berth: Berth | undefined;
     const owner: LinkOwner = {

@@ -39,8 +39,9 @@ const SERVICES: { readonly [Name in CallName]: Service<Name> } = {
 
   touch: ({ queues }, request) => queues.withKeeping(request, ({ queue }) => queue.touch()),
 
-  purge: ({ queues }, request) =>
+  purge: ({ queues }, request, from) =>
     queues.withKeeping(request, async ({ queue }) => {
+      from?.demandOpen();
       const count = await queue.purge();
       if (queue.evicted) throw elsewhere();
       await queue.context.journal.synced();
@@ -61,6 +62,7 @@ const SERVICES: { readonly [Name in CallName]: Service<Name> } = {
 
   prepare: (cluster, request, from) =>
     cluster.queues.withKeeping(request, ({ parts }) => {
+      from?.demandOpen();
       return (
         parts.prepared(request.id) ?? parts.prepare(request.id, postsIn(cluster, request, from), enlist(request, from))
       );
