@@ -67,7 +67,7 @@ export class Outbox implements SendingEnd {
   }
 
   add(message: HeldMessage, receipt: Receipt): void {
-    if (this.#link === undefined) message.ownBytes();
+    if (this.#waiting.length >= (this.#link?.credit ?? 0)) message.ownBytes();
     this.#queue.context.cache.hold(message);
     this.#waiting.push({ sequence: ++this.#lastSequence, origin: originNumber(message.origin), message, receipt });
     if (this.#link !== undefined) this.#link.signal();

@@ -3,19 +3,18 @@ import type { Queue } from "../../../nodes/queue/queue.js";
 import type { StoredRecord } from "../../../nodes/store.js";
 import { type Receipt, Work } from "../../../nodes/work.js";
 import type { Roster } from "../members/roster.js";
+import { unavailable } from "../wire/protocol.js";
+import { Taken } from "./taken.js";
 
-/** Its key is the queue, "/" and the sender's epoch. Its value is the series, the first and the last, as doubles. */
+/** Its key is the queue, "/" and the sender's epoch. Its value is a `Taken`. */
 export const RUN_RECORD = "run";
-const VALUE_BYTES = 24;
 
-/** The latest parcels of one sender that a queue has taken without a gap. */
+/** What a queue has taken of one sender's. */
 interface Run {
-  readonly series: number;
-  readonly first: number;
-  last: number;
-  /** The commit that its record is in, and that record's value, which is kept up to date until the commit starts. */
-  recordedIn: number;
-  value: DataView | undefined;
+  readonly taken: Taken;
+  /** The journal's serial when it was copied from the one before. A later commit's parcels must not show in its record. */
+  readonly serial: number;
+  recorded: boolean;
 }
 
 /**
@@ -33,37 +32,26 @@ export class Runs {
     this.#queues = [queue];
     this.#roster = roster;
     for (const { key, value } of records) {
-      const view = new DataView(value.buffer, value.byteOffset, VALUE_BYTES);
-      const run = { series: view.getFloat64(0), first: view.getFloat64(8), last: view.getFloat64(16) };
-      this.#byEpoch.set(Number(key.split("/")[1]), { ...run, recordedIn: 0, value: undefined });
+      this.#byEpoch.set(Number(key.split("/")[1]), { taken: Taken.decode(value), serial: 0, recorded: true });
     }
     this.forgetGone();
   }
 
   post(epoch: number, series: number, sequence: number, message: HeldMessage, receipt: Receipt): void {
+    const run = this.#runFor(epoch, series, sequence);
+    if (sequence <= run.taken.last) return this.#answerAgain(run.taken.has(sequence), receipt);
     const work = new Work(this.#queue.context);
-    let run = this.#byEpoch.get(epoch);
-    if (run?.series !== series) run = undefined;
-    if (run !== undefined && sequence >= run.first && sequence <= run.last) {
-      // The first may still be on its way to the store.
-      work.followStore();
-      return work.submit(receipt);
-    }
     const refusal = work.add(message, this.#queues);
     if (refusal !== undefined) {
       this.#queue.admission.deadLetterIfTurnedAway(message);
       return receipt.onPosted(refusal);
     }
-    if (run?.last !== sequence - 1) {
-      this.#byEpoch.set(epoch, (run = { series, first: sequence, last: sequence, recordedIn: 0, value: undefined }));
-    }
-    run.last = sequence;
+    run.taken.add(sequence);
     if (!work.stores) return work.submit(receipt);
-    this.#record(work, epoch, run);
+    if (!run.recorded) this.#record(work, epoch, run);
     work.submit({
       onPosted: (failure) => {
-        // No series has this number, so nothing is taken for a repeat of what has failed.
-        if (failure !== undefined) this.#byEpoch.set(epoch, { ...run, series: 0 });
+        if (failure !== undefined) this.#onFailed(epoch, series, sequence);
         receipt.onPosted(failure);
       },
     });
@@ -77,17 +65,44 @@ export class Runs {
     }
   }
 
-  #record(work: Work, epoch: number, run: Run): void {
+  #runFor(epoch: number, series: number, sequence: number): Run {
     const { serial } = this.#queue.context.journal;
-    if (run.recordedIn !== serial) {
-      const value = new Uint8Array(VALUE_BYTES);
-      run.recordedIn = serial;
-      run.value = new DataView(value.buffer);
-      run.value.setFloat64(0, run.series);
-      run.value.setFloat64(8, run.first);
-      work.change({ kind: "put", record: { ...this.#nameFor(epoch), value } });
-    }
-    run.value!.setFloat64(16, run.last);
+    const known = this.#byEpoch.get(epoch);
+    const earlier = known?.taken.series === series ? known.taken : undefined;
+    if (earlier !== undefined && known!.serial === serial) return known!;
+    const run = { taken: earlier?.copy() ?? new Taken(series, sequence), serial, recorded: false };
+    this.#byEpoch.set(epoch, run);
+    return run;
+  }
+
+  /** One that was refused stays so, because it would now come after those that followed it. */
+  #answerAgain(wasTaken: boolean, receipt: Receipt): void {
+    const { name, context } = this.#queue;
+    if (!wasTaken) return receipt.onPosted(unavailable(`queue ${JSON.stringify(name)} was full, or could not store it`));
+    // The first may still be on its way to the store.
+    const work = new Work(context);
+    work.followStore();
+    work.submit(receipt);
+  }
+
+  /** The value is made when the commit starts, and so covers all the parcels in that. */
+  #record(work: Work, epoch: number, run: Run): void {
+    run.recorded = true;
+    const record = {
+      ...this.#nameFor(epoch),
+      get value(): Uint8Array {
+        return run.taken.encode();
+      },
+    };
+    work.change({ kind: "put", record });
+  }
+
+  /** The journal has dropped the record along with the message. */
+  #onFailed(epoch: number, series: number, sequence: number): void {
+    const run = this.#byEpoch.get(epoch);
+    if (run?.taken.series !== series) return;
+    run.taken.delete(sequence);
+    run.recorded = false;
   }
 
   #nameFor(epoch: number): Omit<StoredRecord, "value"> {
