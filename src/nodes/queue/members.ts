@@ -19,6 +19,7 @@ export class Members {
   #unused: Alarm | undefined = undefined;
   /** The queue is deleted as soon as this holds. */
   #isSpent: (() => boolean) | undefined = undefined;
+  #awaitsAbsent = false;
 
   constructor(queue: Queue, dispatcher: Dispatcher) {
     this.#queue = queue;
@@ -31,6 +32,17 @@ export class Members {
 
   get size(): number {
     return this.consumers.size + this.#visitors.size;
+  }
+
+  get inUse(): boolean {
+    return this.consumers.size > 0 || this.#awaitsAbsent;
+  }
+
+  /** Whether it has consumers that are cut off from it for now, and for whom it must last. */
+  awaitAbsent(any: boolean): void {
+    this.#awaitsAbsent = any;
+    this.touch();
+    this.review();
   }
 
   /** Throws if such a consumer cannot join now. */
@@ -70,14 +82,14 @@ export class Members {
 
   /** Deletes the queue if its time has come. */
   review(): void {
-    if (!this.#queue.deleted && this.#isSpent?.() === true) this.#delete();
+    if (!this.#queue.deleted && !this.#awaitsAbsent && this.#isSpent?.() === true) this.#delete();
   }
 
   /** The queue has been used, so the time for which it may be left alone starts again. */
   touch(): void {
     const { settings, context, deleted } = this.#queue;
     this.#unused?.cancel();
-    if (settings.expiresMs === undefined || this.consumers.size > 0 || deleted) return;
+    if (settings.expiresMs === undefined || this.inUse || deleted) return;
     this.#unused = context.timers.after(settings.expiresMs, () => this.#delete());
   }
 

@@ -132,9 +132,9 @@ export class Queue extends QueueNode implements Task {
   }
 
   override async deleteIf({ ifUnused, ifEmpty }: DeleteConditions): Promise<number> {
-    const { messageCount, scheduledCount, consumerCount } = this;
+    const { messageCount, scheduledCount } = this;
     const title = `queue ${JSON.stringify(this.name)}`;
-    if (ifUnused && consumerCount > 0) throw refused("precondition-failed", `${title} is in use`);
+    if (ifUnused && this.members.inUse) throw refused("precondition-failed", `${title} is in use`);
     if (ifEmpty && messageCount + scheduledCount > 0) throw refused("precondition-failed", `${title} is not empty`);
     this.home.removeQueue(this);
     return messageCount;

@@ -8,6 +8,7 @@ import type { LaneSummary, StoredRecord } from "../../../nodes/store.js";
 import { type LoadedTransactions, loadPrepared } from "../../../nodes/transactions/recovery.js";
 import { Parts } from "../transactions/parts.js";
 import { elsewhere } from "../wire/protocol.js";
+import { Absentees } from "./absentees.js";
 import { RUN_RECORD, Runs } from "./runs.js";
 import type { SharedQueue } from "./shared-queue.js";
 
@@ -33,6 +34,7 @@ export class Keeping {
   readonly queue: Queue;
   readonly runs: Runs;
   readonly parts: Parts;
+  readonly absentees: Absentees;
 
   constructor(node: SharedQueue, stored: Stored | undefined, wasOrphan: boolean) {
     const { context, cluster, home, definition, number } = node;
@@ -45,6 +47,7 @@ export class Keeping {
     if (stored) queue.recover(stored.lanes, stored.records.get(SEEN_RECORD) ?? []);
     this.runs = new Runs(queue, cluster.roster, stored?.records.get(RUN_RECORD) ?? []);
     this.parts = new Parts(cluster, queue, stored?.parts);
+    this.absentees = new Absentees(cluster, queue);
     queue.touch();
     // Its consumers may have gone with its owner. One that is durable outlasts that, as it does a restart.
     if (wasOrphan && definition.autoDelete && !queue.persistent) {
@@ -57,7 +60,7 @@ export class Keeping {
     const { queue, parts } = this;
     const busy = queue.pendingCount + queue.unsettledCount + parts.size + queue.members.size - queue.consumerCount;
     const dependsOnConsumers =
-      queue.definition.autoDelete || queue.members.all().some(({ options }) => options.exclusive);
+      queue.definition.autoDelete || this.absentees.size > 0 || queue.members.all().some(({ options }) => options.exclusive);
     const hasFavourite = queue.settings.singleActiveConsumer === true && queue.consumerCount > 1;
     return queue.persistent && busy === 0 && !dependsOnConsumers && !hasFavourite;
   }
@@ -65,6 +68,7 @@ export class Keeping {
   onMembersGone(): void {
     this.runs.forgetGone();
     this.parts.review();
+    this.absentees.forgetGone();
   }
 
   /** Returns its consumers, whose links are still open. */

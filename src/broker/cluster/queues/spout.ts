@@ -6,12 +6,13 @@ import { ACCEPTED } from "../../../message/delivery-state.js";
 import type { Source } from "../../../message/terminus.js";
 import { compileFilters } from "../../../nodes/filters/filter-set.js";
 import { refused } from "../../../nodes/host/refusals.js";
+import type { Consumer } from "../../../nodes/queue/consumer.js";
 import type { Handout } from "../../../nodes/queue/handout.js";
-import type { Outlet } from "../../../nodes/queue/outlet.js";
 import type { Cluster } from "../cluster.js";
 import { encodeShipment } from "../wire/formats.js";
 import type { Guest } from "../wire/guest.js";
 import { type HandoutsRequest, elsewhere } from "../wire/protocol.js";
+import type { Absentees } from "./absentees.js";
 
 const CLOSED: Closure = { error: undefined, destroy: true };
 
@@ -53,6 +54,8 @@ class Shipment extends Delivery implements Holder {
 /** Stands at a queue for a receiver of another member's, and passes credit and outcomes between the two links. */
 export class Spout implements SendingEnd {
   readonly #guest: Guest;
+  readonly #absentees: Absentees;
+  readonly #consumer: Consumer;
   readonly #name: string;
   readonly #presettled: boolean;
   readonly #unsettled = new Map<number, Shipment>();
@@ -60,7 +63,9 @@ export class Spout implements SendingEnd {
   #wire!: Link;
   #lastId = 0;
 
-  private constructor(guest: Guest, name: string, presettled: boolean, outlet: Outlet) {
+  private constructor(guest: Guest, absentees: Absentees, name: string, presettled: boolean, consumer: Consumer) {
+    this.#absentees = absentees;
+    this.#consumer = consumer;
     this.#guest = guest;
     this.#name = name;
     this.#presettled = presettled;
@@ -74,7 +79,8 @@ export class Spout implements SendingEnd {
         if (error !== undefined) this.#wire.closeSender({ error: elsewhere(), destroy: true });
       },
     };
-    this.#source = new Link(outlet.queue.context.scheduler, outlet, end);
+    this.#source = new Link(consumer.queue.context.scheduler, consumer, end);
+    if (consumer.counts) absentees.delete(guest.epoch);
   }
 
   static async open(
@@ -101,11 +107,11 @@ export class Spout implements SendingEnd {
     // Whoever gets one message may just have sent it.
     if (fleeting === true)
       await queues.withKeeping(asked, ({ queue }) => (queue.messageCount === 0 ? queue.refresh() : undefined));
-    await queues.withKeeping(asked, ({ queue }) => {
+    await queues.withKeeping(asked, ({ queue, absentees }) => {
       if (queue.definition.exclusive)
         throw refused("resource-locked", `queue ${JSON.stringify(queue.name)} is another connection's`);
       if (request.withdrawn) return undefined;
-      return queue.consume(options, (outlet) => request.accept(new Spout(guest, request.terms.name, settled, outlet)));
+      return queue.consume(options, (outlet) => request.accept(new Spout(guest, absentees, request.terms.name, settled, outlet as Consumer)));
     });
   }
 
@@ -117,7 +123,7 @@ export class Spout implements SendingEnd {
   cancel(handed: number): void {
     for (const shipment of [...this.#unsettled.values()]) if (shipment.id > handed) this.#takeBack(shipment);
     // At once, because the next call may ask whether the queue is in use.
-    (this.#source.sender as Outlet).withdraw();
+    this.#consumer.withdraw();
     this.#source.closeReceiver(CLOSED);
   }
 
@@ -135,6 +141,8 @@ export class Spout implements SendingEnd {
   }
 
   onReceiverClosed(closure: Closure): void {
+    const { counts, left } = this.#consumer;
+    if (counts && !left && !this.#guest.open) this.#absentees.add(this.#guest.epoch);
     this.#guest.spouts.delete(this.#name);
     for (const shipment of [...this.#unsettled.values()]) {
       // Nobody knows whether it reached the receiver, and one that takes its messages settled must not get any twice.

@@ -95,6 +95,10 @@ export class MemberPort {
     return (await dialer.round(signal)).wire;
   }
 
+  guest(epoch: number): Guest | undefined {
+    return this.#guests.get(epoch);
+  }
+
   /** Tells a member, which may be unable to ask the store, that its lease has ended. */
   showOut(epoch: number): void {
     this.#guests.get(epoch)?.close(EXPELLED, "its lease has ended");

@@ -1,0 +1,50 @@
+import type { Queue } from "../../../nodes/queue/queue.js";
+import type { Alarm } from "../../../nodes/timers.js";
+import type { Cluster } from "../cluster.js";
+import type { Guest } from "../wire/guest.js";
+
+/** A member that has been connected again for this long has brought back what consumers it still has. */
+const RETURN_MS = 5000;
+
+/** The members whose connection broke while they had consumers of a queue. Their clients know nothing of that. */
+export class Absentees {
+  readonly #cluster: Cluster;
+  readonly #queue: Queue;
+  /** By epoch: its connection at the last look, if it had one. */
+  readonly #guests = new Map<number, Guest | undefined>();
+  #alarm: Alarm | undefined = undefined;
+
+  constructor(cluster: Cluster, queue: Queue) {
+    this.#cluster = cluster;
+    this.#queue = queue;
+  }
+
+  get size(): number {
+    return this.#guests.size;
+  }
+
+  /** Call it before the consumer leaves the queue. */
+  add(epoch: number): void {
+    if (this.#cluster.roster.hasGone(epoch)) return;
+    this.#guests.set(epoch, undefined);
+    this.#queue.members.awaitAbsent(true);
+    this.#alarm ??= this.#queue.context.timers.after(RETURN_MS, () => this.#look());
+  }
+
+  delete(epoch: number): void {
+    if (this.#guests.delete(epoch) && this.size === 0) this.#queue.members.awaitAbsent(false);
+  }
+
+  forgetGone(): void {
+    for (const epoch of this.#guests.keys()) if (this.#cluster.roster.hasGone(epoch)) this.delete(epoch);
+  }
+
+  #look(): void {
+    for (const [epoch, earlier] of this.#guests) {
+      if (earlier?.open === true) this.delete(epoch);
+      else this.#guests.set(epoch, this.#cluster.port.guest(epoch));
+    }
+    const { deleted, context } = this.#queue;
+    this.#alarm = this.size === 0 || deleted ? undefined : context.timers.after(RETURN_MS, () => this.#look());
+  }
+}
