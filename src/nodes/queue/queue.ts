@@ -84,6 +84,10 @@ export class Queue extends QueueNode implements Task {
     return pending + ready + taken + this.scheduledCount === 0;
   }
 
+  get isPurging(): boolean {
+    return this.#purges.length > 0;
+  }
+
   get hasWaitingConsumer(): boolean {
     return this.#dispatcher.hungry;
   }

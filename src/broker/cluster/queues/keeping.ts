@@ -62,7 +62,7 @@ export class Keeping {
     const dependsOnConsumers =
       queue.definition.autoDelete || this.absentees.size > 0 || queue.members.all().some(({ options }) => options.exclusive);
     const hasFavourite = queue.settings.singleActiveConsumer === true && queue.consumerCount > 1;
-    return queue.persistent && busy === 0 && !dependsOnConsumers && !hasFavourite;
+    return queue.persistent && busy === 0 && !queue.isPurging && !dependsOnConsumers && !hasFavourite;
   }
 
   onMembersGone(): void {

@@ -172,7 +172,7 @@ export class SharedQueue extends QueueNode {
   }
 
   override async purge(): Promise<number> {
-    return (await (this.kept?.purge() ?? this.ask("purge", {}))) ?? 0;
+    return (await this.ask("purge", {})) ?? 0;
   }
 
   override async deleteIf({ ifUnused, ifEmpty }: DeleteConditions): Promise<number> {
