@@ -1,4 +1,5 @@
 import type { AmqpError } from "../errors/amqp-error.js";
+import type { NodeContext } from "./context.js";
 import type { HeldMessage } from "./held/held-message.js";
 import type { QueueNode } from "./queue/queue-node.js";
 import { type Receipt, Work } from "./work.js";
@@ -23,6 +24,21 @@ class Receipts implements Receipt {
 
 export function isElsewhere({ kept, deleted }: QueueNode): boolean {
   return kept === undefined && !deleted;
+}
+
+/** Whether it is durable, might have had more queues by newer routes, and goes into no commit that would show that. */
+export function restsOnRoutes({ durable, envelope }: HeldMessage, queues: readonly QueueNode[]): boolean {
+  if (!durable || queues.some(({ persistent }) => persistent)) return false;
+  return queues.length === 0 || envelope.exchange !== "";
+}
+
+/** As `post`, for a message whose sender takes the receipt as a promise that every queue bound for it has it. */
+export function publish({ registry }: NodeContext, message: HeldMessage, queues: readonly QueueNode[], receipt: Receipt): void {
+  if (registry.checkRoutes === undefined || !restsOnRoutes(message, queues)) return post(message, queues, receipt);
+  const receipts = new Receipts(receipt);
+  receipts.awaited++;
+  registry.checkRoutes(receipts);
+  post(message, queues, receipts);
 }
 
 /** Puts a message in its queues. If one is full the receipt says so, and the others have the message all the same. */

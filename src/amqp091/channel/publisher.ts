@@ -1,7 +1,7 @@
 import { isList } from "../../codec/native.js";
 import { Reader } from "../../codec/reader.js";
 import { Envelope } from "../../nodes/held/envelope.js";
-import { post } from "../../nodes/posting.js";
+import { publish } from "../../nodes/posting.js";
 import { type Properties, bodyOf, propertiesOf, toContent } from "../message/properties.js";
 import { PublishedMessage } from "../message/published-message.js";
 import { Exception } from "../wire/exception.js";
@@ -114,7 +114,7 @@ export class Publisher {
       this.tx.post(message, queues, isReturned);
     } else {
       if (isReturned) this.sendBack(message);
-      post(message, queues, this.receipts.issue(content.length));
+      publish(host.context, message, queues, this.receipts.issue(content.length));
     }
     if (session.hosts.pressure.reason !== undefined) session.block();
   }

@@ -50,7 +50,7 @@ export class Cluster {
   readonly inquiries = new Inquiries(this);
   readonly #closing = new AbortController();
   #stay = new AbortController();
-  #rejoining: Promise<void> | undefined = undefined;
+  #rejoining: Promise<void> = Promise.resolve();
   nodes!: NodeContext;
   hosts!: Hosts;
   users!: Users;
@@ -136,7 +136,7 @@ export class Cluster {
     this.#dropOut();
     if (this.nodes.stopping) return;
     this.nodes.log("warn", {}, `${NO_LEASE}, and is joining again`);
-    this.#rejoining ??= this.#rejoin().finally(() => (this.#rejoining = undefined));
+    this.#rejoining = this.#rejoining.then(() => this.#rejoin());
   }
 
   /** Ends every wait for the database or for another member, for good. */

@@ -6,7 +6,7 @@ import type { NodeContext } from "../context.js";
 import { gather } from "../gather.js";
 import { Head } from "../head.js";
 import { Amqp10Message } from "../held/amqp10-message.js";
-import { post } from "../posting.js";
+import { publish } from "../posting.js";
 import type { Pressure } from "../pressure.js";
 import type { Feeder } from "../queue/queue-node.js";
 import { unknownTransaction } from "../transactions/errors.js";
@@ -143,7 +143,7 @@ export class Publisher implements ReceivingEnd, Feeder {
       const outcome = queues.length > 0 || destination.acceptsUnrouted ? ACCEPTED : RELEASED;
       if (transaction === undefined) {
         this.#pending++;
-        return post(message, queues, { onPosted: (failure) => this.#onPosted(delivery, outcome, failure) });
+        return publish(this.#context, message, queues, { onPosted: (failure) => this.#onPosted(delivery, outcome, failure) });
       }
       transaction.post(message, queues);
       if (transaction.failure !== undefined) throw transaction.failure;

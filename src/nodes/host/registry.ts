@@ -5,6 +5,7 @@ import { type Binding, Distributor } from "../routing/distributor.js";
 import type { StoredRecord } from "../store.js";
 import { GlobalTransactions } from "../transactions/global-transactions.js";
 import { type Effects, commitHere } from "../transactions/transaction.js";
+import type { Receipt } from "../work.js";
 import { type Definitions, type Kind, type QueueDefinition, keyOf, recordOf } from "./definitions.js";
 
 export type Part = QueueNode | Distributor | Binding;
@@ -38,6 +39,8 @@ export interface Registry {
   deleteRecord(kind: string, key: string): void;
   /** Resolves once the changes so far hold on every other broker. Undefined if they do already. */
   agreed(): Promise<void> | undefined;
+  /** Tells the receipt whether this broker's routes still hold. Undefined for one whose routes always do. */
+  readonly checkRoutes: ((receipt: Receipt) => void) | undefined;
   /** Resolves when all of a transaction is in effect and synced. Otherwise none of it is, and this rejects. */
   commit(effects: Effects): Promise<void>;
 }
@@ -45,6 +48,7 @@ export interface Registry {
 /** That of a broker by itself, which keeps every queue, and has its journal record what is durable. */
 export class SoleRegistry implements Registry {
   readonly #context: NodeContext;
+  readonly checkRoutes = undefined;
   nextQueue = 1;
 
   constructor(context: NodeContext) {

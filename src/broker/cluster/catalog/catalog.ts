@@ -110,8 +110,11 @@ export class Catalog {
   async #spread(): Promise<void> {
     const { version } = this;
     const { roster, epoch } = this.#cluster;
-    await Promise.all(roster.fellows.flatMap((fellow) => fellow.reach(version) ?? []));
+    const { fellows } = roster;
+    await Promise.all(fellows.flatMap((fellow) => fellow.reach(version) ?? []));
     this.#cluster.demandLease(epoch);
+    // One that was expelled may route on as before, until the others have heard that they are to turn it away.
+    if (fellows.some(({ gone }) => gone)) return this.#spread();
     this.#agreedVersion = Math.max(this.#agreedVersion, version);
   }
 
@@ -130,10 +133,10 @@ export class Catalog {
       if (left > 0) this.#unheard.set(id, left);
       else this.#unheard.delete(id);
     }
-    const someHaveGone = roster.onView(members);
     this.mirror.take(revisions);
     await this.mirror.applyToFollowers();
     cluster.demandLease(epoch);
+    const someHaveGone = roster.onView(members);
     this.mirror.applyToHosts();
     this.version = version;
     if (someHaveGone) queues.onMembersGone();

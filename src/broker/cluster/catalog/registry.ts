@@ -3,19 +3,23 @@ import { type Part, type Registry, describePart } from "../../../nodes/host/regi
 import type { Home } from "../../../nodes/queue/queue-node.js";
 import type { StoredRecord } from "../../../nodes/store.js";
 import type { Effects } from "../../../nodes/transactions/transaction.js";
+import type { Receipt } from "../../../nodes/work.js";
 import type { Cluster } from "../cluster.js";
 import { SharedQueue } from "../queues/shared-queue.js";
 import { commit } from "../transactions/ballot.js";
 import { SharedGlobalTransactions } from "../transactions/global-transactions.js";
+import { RouteCheck } from "./route-check.js";
 
 /** What makes a broker's virtual hosts a cluster's. */
 export class SharedRegistry implements Registry {
   readonly #cluster: Cluster;
   readonly #errands = new Set<Promise<unknown>>();
+  readonly #routeCheck: RouteCheck;
   #queuesMade = 0;
 
   constructor(cluster: Cluster) {
     this.#cluster = cluster;
+    this.#routeCheck = new RouteCheck(cluster);
   }
 
   queueFor(home: Home, definition: QueueDefinition, number: number | undefined): SharedQueue {
@@ -70,6 +74,10 @@ export class SharedRegistry implements Registry {
   agreed(): Promise<void> | undefined {
     const agreement = this.#cluster.catalog.agreed();
     return this.#errands.size === 0 ? agreement : Promise.all([agreement, ...this.#errands]).then(() => undefined);
+  }
+
+  checkRoutes(receipt: Receipt): void {
+    this.#routeCheck.add(receipt);
   }
 
   commit(effects: Effects): Promise<void> {

@@ -4,7 +4,7 @@ import { AmqpError, messageOf } from "../../../errors/amqp-error.js";
 import { writeOutcome } from "../../../message/delivery-state.generated.js";
 import type { Outcome } from "../../../message/delivery-state.js";
 import type { HeldMessage } from "../../../nodes/held/held-message.js";
-import { isElsewhere } from "../../../nodes/posting.js";
+import { isElsewhere, restsOnRoutes } from "../../../nodes/posting.js";
 import { deadLetterOf } from "../../../nodes/queue/dead-letters.js";
 import type { Handout } from "../../../nodes/queue/handout.js";
 import { LeaseLost, type Verdict } from "../../../nodes/shared-store.js";
@@ -35,7 +35,9 @@ export function commit(cluster: Cluster, effects: Effects): Promise<void> {
   const isHere =
     taken.every((handout) => !handout.recalled && !(handout instanceof RemoteHandout)) &&
     ![...effects.posts, ...deadLettersOf(effects)].some(({ queues }) => queues.some(isElsewhere));
-  if (isHere) return commitHere(cluster.nodes, effects);
+  // A verdict is a write, and so checks the lease.
+  const needsVerdict = effects.posts.some(({ message, queues }) => restsOnRoutes(message, queues));
+  if (isHere && !needsVerdict) return commitHere(cluster.nodes, effects);
   return new Ballot(cluster, effects).run((id) => cluster.store.decide(id, "committed"));
 }
 

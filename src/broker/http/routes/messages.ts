@@ -4,7 +4,7 @@ import { ACCEPTED, RELEASED } from "../../../message/delivery-state.js";
 import type { HeldMessage } from "../../../nodes/held/held-message.js";
 import type { BindingDefinition } from "../../../nodes/host/definitions.js";
 import type { VirtualHost } from "../../../nodes/host/virtual-host.js";
-import { isElsewhere, post } from "../../../nodes/posting.js";
+import { isElsewhere, publish } from "../../../nodes/posting.js";
 import { Distributor } from "../../../nodes/routing/distributor.js";
 import type { Call, Routes } from "../call.js";
 import { checked, shortText, table } from "../json.js";
@@ -69,7 +69,7 @@ async function sendBack(call: Call): Promise<Redriven> {
   return broker.cluster?.inquiries.redrive(queue, user, selection) ?? redrive(host, caller, queue.kept!, selection);
 }
 
-async function publish(call: Call): Promise<object> {
+async function publishOne(call: Call): Promise<object> {
   const { host, caller, broker } = call;
   const { name } = host.distributorToWrite(caller, exchangeName(call));
   const message = messageFrom(name, call.body(PUBLICATION));
@@ -89,7 +89,7 @@ async function publish(call: Call): Promise<object> {
     if (full) throw new Problem(503, `a queue's owner has a ${survey.alarmOver(full)} alarm, and takes no messages`);
   }
   await new Promise<void>((resolve, reject) =>
-    post(message, queues, { onPosted: (error) => (error ? reject(error) : resolve()) }),
+    publish(host.context, message, queues, { onPosted: (error) => (error ? reject(error) : resolve()) }),
   );
   return { routed: queues.length > 0 };
 }
@@ -139,6 +139,6 @@ function route(call: Call): object {
 export const MESSAGES: Routes = {
   "POST /api/queues/:vhost/:name/get": { storeless: true, handle: get },
   "POST /api/queues/:vhost/:name/redrive": sendBack,
-  "POST /api/exchanges/:vhost/:name/publish": publish,
+  "POST /api/exchanges/:vhost/:name/publish": publishOne,
   "POST /api/exchanges/:vhost/:name/route": { storeless: true, handle: route },
 };
