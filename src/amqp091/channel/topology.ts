@@ -70,7 +70,7 @@ export class Topology {
           key,
           arguments: method.arguments,
         };
-        return void (method.name === "exchange.bind" ? host.bind(caller, binding) : host.unbind(caller, binding));
+        return method.name === "exchange.bind" ? host.agreeOnBinding(caller, binding) : host.unbind(caller, binding);
       }
       case "queue.bind":
       case "queue.unbind": {
@@ -83,7 +83,7 @@ export class Topology {
           key,
           arguments: method.arguments,
         };
-        return void (method.name === "queue.bind" ? host.bind(caller, binding) : host.unbind(caller, binding));
+        return method.name === "queue.bind" ? host.agreeOnBinding(caller, binding) : host.unbind(caller, binding);
       }
       case "queue.declare":
         return this.#declareQueue(method);

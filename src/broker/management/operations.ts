@@ -159,7 +159,7 @@ function endsOf(
   return { destination: queue ?? exchange!, toQueue: queue != null };
 }
 
-function bind({ host, caller }: Asker, _part: string, body: unknown): Result {
+async function bind({ host, caller }: Asker, _part: string, body: unknown): Promise<Result> {
   const {
     source,
     destination_queue,
@@ -167,7 +167,7 @@ function bind({ host, caller }: Asker, _part: string, body: unknown): Result {
     binding_key,
     arguments: matched,
   } = fieldsOf(BINDING_FIELDS, body);
-  host.bind(caller, {
+  await host.agreeOnBinding(caller, {
     source,
     ...endsOf(destination_queue, destination_exchange),
     key: binding_key,

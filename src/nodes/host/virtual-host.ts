@@ -133,6 +133,17 @@ export class VirtualHost extends Graph {
     this.addBinding(binding, distributor, toQueue ? this.queue(caller, destination) : this.distributor(destination));
   }
 
+  /** As `bind`, and resolves once every broker has it. Another may have been deleting one of its ends just then. */
+  async agreeOnBinding(caller: Caller, binding: BindingDefinition): Promise<void> {
+    for (;;) {
+      this.bind(caller, binding);
+      const agreement = this.context.registry.agreed();
+      if (agreement === undefined) return;
+      await agreement;
+      if (this.distributors.get(binding.source)?.outgoing.has(identityOf(binding)) === true) return;
+    }
+  }
+
   /** There need be no such binding. */
   unbind(caller: Caller, binding: BindingDefinition): void {
     this.#checkBinding(caller, binding);

@@ -25,6 +25,8 @@ export class Catalog {
   /** What every member is known to have. */
   #agreedVersion = 0;
   version = 0;
+  /** The latest version in which this member is not about to undo anything. The others wait for this one. */
+  seen = 0;
 
   constructor(cluster: Cluster) {
     this.#cluster = cluster;
@@ -85,12 +87,20 @@ export class Catalog {
     if (this.version < version) await this.catchUp();
   }
 
+  /** As `reach`. Returns a later version if this member has undone something of that one. */
+  async see(version: number): Promise<number> {
+    await this.reach(version);
+    if (this.seen >= version) return version;
+    await this.#lastBatch;
+    return this.version;
+  }
+
   /** The lease has ended. The next look compares everything. */
   forget(): void {
     this.#queued = [];
     this.#written = [];
     this.#unheard.clear();
-    this.version = this.#agreedVersion = 0;
+    this.version = this.seen = this.#agreedVersion = 0;
     this.mirror.doubtAll();
   }
 
@@ -137,7 +147,7 @@ export class Catalog {
     await this.mirror.applyToFollowers();
     cluster.demandLease(epoch);
     const someHaveGone = roster.onView(members);
-    this.mirror.applyToHosts();
+    if (this.mirror.applyToHosts() || this.#unheard.size === 0) this.seen = version;
     this.version = version;
     if (someHaveGone) queues.onMembersGone();
     steward.placeOrphans();

@@ -53,11 +53,14 @@ export class Mirror {
     }
   }
 
-  applyToHosts(): void {
+  /** Returns false if some must wait, because they need what this member is deleting. */
+  applyToHosts(): boolean {
     const names = [...this.#doubted.values()].filter((name) => isOfHosts(name) && this.#settle(name));
-    if (names.length === 0) return;
+    if (names.length === 0) return true;
     const rowOf = (name: DefinitionName): Row | undefined => this.#rows.get(idOf(name));
-    for (const name of new Reconciliation(this.#cluster, names, rowOf).run()) this.doubt(name);
+    const postponed = new Reconciliation(this.#cluster, names, rowOf).run();
+    for (const name of postponed) this.doubt(name);
+    return postponed.length === 0;
   }
 
   /** Returns false for one that has to wait for this member's own change to it. */

@@ -68,7 +68,10 @@ export class Fellow {
 
   #tell(version: number): void {
     this.#told = version;
-    this.line?.call("catchUp", { version }).then(() => this.#onSeen(version), ignore);
+    this.line
+      ?.call("catchUp", { version })
+      .then((theirs) => this.#cluster.catalog.reach(theirs))
+      .then(() => this.#onSeen(version), ignore);
   }
 
   #onSeen(version: number): void {

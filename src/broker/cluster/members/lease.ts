@@ -29,7 +29,7 @@ export async function keepLease(cluster: Cluster, signal: AbortSignal): Promise<
   };
   for (; !signal.aborted; await sleep(leaseMs / BEATS_PER_LEASE, signal)) {
     try {
-      await cluster.guard(store.beat(catalog.version));
+      await cluster.guard(store.beat(catalog.seen));
       await catalog.refresh();
     } catch {
       for (const fellow of roster.fellows) fellow.missedBeats = 0;

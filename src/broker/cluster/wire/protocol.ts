@@ -67,8 +67,8 @@ export interface PartRequest extends AboutQueue {
 
 /** Each may be repeated, because its answer can be lost. */
 export interface Calls extends ManagementCalls {
-  /** Answered once the member has this version of the catalog. */
-  catchUp(request: { version: number }): void;
+  /** Answered once the member has this version of the catalog, with the version that the asker should have. */
+  catchUp(request: { version: number }): number;
   inspect(request: AboutQueue): QueueStatus;
   touch(request: AboutQueue): void;
   purge(request: AboutQueue): number;

@@ -28,7 +28,7 @@ type Service<Name extends CallName> = (
 ) => Promise<AnswerTo<Name>>;
 
 const SERVICES: { readonly [Name in CallName]: Service<Name> } = {
-  catchUp: ({ catalog }, { version }) => catalog.reach(version),
+  catchUp: ({ catalog }, { version }) => catalog.see(version),
 
   inspect: ({ queues }, request) =>
     queues.withKeeping(request, async ({ queue }) => {

@@ -108,11 +108,11 @@ export const BINDINGS: Routes = {
   "GET /api/exchanges/:vhost/:name/bindings/destination": (call) =>
     list(call, definitionsOf(exchangeIn(call).bindings)),
   [`GET ${BETWEEN}`]: (call: Call) => list(call, between(call)),
-  [`POST ${BETWEEN}`]: (call: Call) => {
+  [`POST ${BETWEEN}`]: async (call: Call) => {
     const { host, caller } = call;
     const given = call.body(BINDING);
     const binding = { ...endsIn(call), key: given.routing_key, arguments: given.arguments };
-    host.bind(caller, binding);
+    await host.agreeOnBinding(caller, binding);
     call.context.header("location", [binding.destination, propertiesKey(binding)].map(encodeURIComponent).join("/"));
     return call.made(true);
   },
