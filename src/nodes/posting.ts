@@ -33,7 +33,12 @@ export function restsOnRoutes({ durable, envelope }: HeldMessage, queues: readon
 }
 
 /** As `post`, for a message whose sender takes the receipt as a promise that every queue bound for it has it. */
-export function publish({ registry }: NodeContext, message: HeldMessage, queues: readonly QueueNode[], receipt: Receipt): void {
+export function publish(
+  { registry }: NodeContext,
+  message: HeldMessage,
+  queues: readonly QueueNode[],
+  receipt: Receipt,
+): void {
   if (registry.checkRoutes === undefined || !restsOnRoutes(message, queues)) return post(message, queues, receipt);
   const receipts = new Receipts(receipt);
   receipts.awaited++;

@@ -177,6 +177,28 @@ tap.test("only those who can read the store may use a member's port", async (t) 
   });
   t.match(await dial(greeting({ protocol: 2, from: 9, to: 1 })), { description: /version 1 .*, not 2/ });
   t.match(await dial(greeting({ protocol: 1, from: 9, to: 7 })), { description: /no longer at this address/ });
+  t.match(await dial({ ...greeting({}), properties: {} }), { description: /linkwire:member is missing/ });
+});
+
+tap.test("what a member cannot read is refused by itself, and the connection goes on", async (t) => {
+  const port = await freePort();
+  const { 0: a, store: url } = await startMembers(t, postgres, named("a", { port, leaseMs: 600_000 }));
+  await a.declareQueue("q");
+  const store = await openPostgresStore(url, { log() {} });
+  t.teardown(() => store.close());
+  const { members, version, revisions } = await store.look(0);
+  const from = await store.join(encode({ name: "later", url: `amqp://127.0.0.1:${port}`, ownsQueues: false }));
+  const asking = (fields) => ({ properties: { "linkwire:member": encode(fields) } });
+  const login = { username: "member", password: store.secret, reconnect: false };
+  const greeting = asking({ protocol: 1, from, to: members[0].epoch });
+  const connection = await connectTo(t, `amqp://127.0.0.1:${port}`, { ...login, ...greeting });
+  t.match(await failure(connection.openSender("x", asking({ kind: "new" }))), { condition: "amqp:not-implemented" });
+  t.match(await failure(connection.openSender("x")), { condition: "amqp:invalid-field" });
+  const queue = revisions.find((revision) => revision.queue).queue.number;
+  const sender = await connection.openSender("posts", asking({ kind: "posts", series: 1, queue, version }));
+  for (const body of ["no parcel", "nor is this, though it is longer"]) {
+    t.match(await failure(sender.send({ body })), { message: /decode-error.*cannot read the message/ });
+  }
 });
 
 tap.test("members can speak TLS to one another", async (t) => {

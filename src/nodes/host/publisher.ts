@@ -143,7 +143,9 @@ export class Publisher implements ReceivingEnd, Feeder {
       const outcome = queues.length > 0 || destination.acceptsUnrouted ? ACCEPTED : RELEASED;
       if (transaction === undefined) {
         this.#pending++;
-        return publish(this.#context, message, queues, { onPosted: (failure) => this.#onPosted(delivery, outcome, failure) });
+        return publish(this.#context, message, queues, {
+          onPosted: (failure) => this.#onPosted(delivery, outcome, failure),
+        });
       }
       transaction.post(message, queues);
       if (transaction.failure !== undefined) throw transaction.failure;

@@ -22,6 +22,8 @@ export class Fellow {
   readonly #cluster: Cluster;
   readonly #gone = new AbortController();
   #line: Line | undefined = undefined;
+  /** Why the last connection, or the last try at one, ended. */
+  #failure: AmqpError | undefined = undefined;
   /** The version of the catalog that it is known to have, and the latest that it has been told of. */
   #seen = 0;
   #told = 0;
@@ -46,6 +48,13 @@ export class Fellow {
 
   get line(): Line | undefined {
     return this.#line?.open === true ? this.#line : undefined;
+  }
+
+  /** Why a request has got no answer from it. */
+  get trouble(): string {
+    const title = `member ${JSON.stringify(this.profile.name)}`;
+    if (this.line !== undefined) return `${title} is not ready`;
+    return `${title} cannot be reached${this.#failure === undefined ? "" : ` (${this.#failure.message})`}`;
   }
 
   onView({ beats, seen }: Member): void {
@@ -94,6 +103,7 @@ export class Fellow {
       }).catch((error: AmqpError) => error);
       if (signal.aborted) return;
       if (err?.condition === EXPELLED) return cluster.onLeaseLost();
+      this.#failure = err;
       // Mostly it has left.
       await cluster.catalog.refresh().catch(ignore);
       await sleep(backoff.nextDelayMs()!, signal);

@@ -82,8 +82,7 @@ export class Roster {
       } catch (error) {
         if (!saysElsewhere(error)) throw error;
       }
-      if (performance.now() > until)
-        throw unavailable(`member ${JSON.stringify(fellow.profile.name)} cannot be reached`);
+      if (performance.now() > until) throw unavailable(fellow.trouble);
     }
     return [];
   }

@@ -1,11 +1,11 @@
-import type { AmqpError } from "../../../errors/amqp-error.js";
+import { type AmqpError, messageOf } from "../../../errors/amqp-error.js";
 import type { Delivery } from "../../../link/delivery.js";
 import type { Closure, Link, ReceivingEnd } from "../../../link/link.js";
 import { ACCEPTED } from "../../../message/delivery-state.js";
 import { grantCredit } from "../../../nodes/host/publisher.js";
-import { rejection } from "../../../nodes/host/refusals.js";
+import { refused, rejection } from "../../../nodes/host/refusals.js";
 import type { Feeder } from "../../../nodes/queue/queue-node.js";
-import { MessageReader } from "../wire/formats.js";
+import { MessageReader, type ParcelFields } from "../wire/formats.js";
 import type { Guest } from "../wire/guest.js";
 import type { Keeping } from "./keeping.js";
 
@@ -45,7 +45,9 @@ export class Inlet implements ReceivingEnd, Feeder {
   onDelivery(delivery: Delivery): void {
     // With no answer, it is sent to the next owner.
     if (this.#stopWatching === undefined) return;
-    const { sequence, origin, message } = this.#reader.parcel(delivery.payload);
+    const parcel = this.#read(delivery);
+    if (parcel === undefined) return this.#grant();
+    const { sequence, origin, message } = parcel;
     if (origin !== this.#originNumber) this.#origin = this.#guest.originOf((this.#originNumber = origin));
     message.origin = this.#origin;
     this.#pending++;
@@ -73,6 +75,16 @@ export class Inlet implements ReceivingEnd, Feeder {
 
   close(error: AmqpError): void {
     this.onSenderClosed({ error, destroy: true });
+  }
+
+  /** To end the connection would only bring the same parcel again, ahead of all others. */
+  #read(delivery: Delivery): ParcelFields | undefined {
+    try {
+      return this.#reader.parcel(delivery.payload);
+    } catch (cause) {
+      const description = `the queue's owner cannot read the message: ${messageOf(cause)}`;
+      return void delivery.settle(rejection(refused("decode-error", description)));
+    }
   }
 
   #grant(): void {

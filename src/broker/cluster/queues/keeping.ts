@@ -60,7 +60,9 @@ export class Keeping {
     const { queue, parts } = this;
     const busy = queue.pendingCount + queue.unsettledCount + parts.size + queue.members.size - queue.consumerCount;
     const dependsOnConsumers =
-      queue.definition.autoDelete || this.absentees.size > 0 || queue.members.all().some(({ options }) => options.exclusive);
+      queue.definition.autoDelete ||
+      this.absentees.size > 0 ||
+      queue.members.all().some(({ options }) => options.exclusive);
     const hasFavourite = queue.settings.singleActiveConsumer === true && queue.consumerCount > 1;
     return queue.persistent && busy === 0 && !queue.isPurging && !dependsOnConsumers && !hasFavourite;
   }

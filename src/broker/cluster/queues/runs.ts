@@ -78,7 +78,8 @@ export class Runs {
   /** One that was refused stays so, because it would now come after those that followed it. */
   #answerAgain(wasTaken: boolean, receipt: Receipt): void {
     const { name, context } = this.#queue;
-    if (!wasTaken) return receipt.onPosted(unavailable(`queue ${JSON.stringify(name)} was full, or could not store it`));
+    if (!wasTaken)
+      return receipt.onPosted(unavailable(`queue ${JSON.stringify(name)} was full, or could not store it`));
     // The first may still be on its way to the store.
     const work = new Work(context);
     work.followStore();

@@ -238,7 +238,12 @@ export class SharedQueue extends QueueNode {
   }
 
   unreachable(): AmqpError {
-    return unavailable(`the member that has queue ${JSON.stringify(this.name)} cannot be reached`);
+    const { roster, epoch } = this.cluster;
+    const title = `queue ${JSON.stringify(this.name)}`;
+    const fellow = roster.fellow(this.owner);
+    if (this.registered && fellow !== undefined) return unavailable(`${title} is out of reach: ${fellow.trouble}`);
+    if (epoch === 0 || !this.registered || this.owner === epoch) return unavailable(`${title} waits for the database`);
+    return unavailable(`${title} has no owner: no member that owns queues has taken it on`);
   }
 
   /** Returns false if the queue has been deleted. */

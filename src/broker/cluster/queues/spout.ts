@@ -111,7 +111,9 @@ export class Spout implements SendingEnd {
       if (queue.definition.exclusive)
         throw refused("resource-locked", `queue ${JSON.stringify(queue.name)} is another connection's`);
       if (request.withdrawn) return undefined;
-      return queue.consume(options, (outlet) => request.accept(new Spout(guest, absentees, request.terms.name, settled, outlet as Consumer)));
+      return queue.consume(options, (outlet) =>
+        request.accept(new Spout(guest, absentees, request.terms.name, settled, outlet as Consumer)),
+      );
     });
   }
 

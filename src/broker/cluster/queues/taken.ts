@@ -1,5 +1,5 @@
-/** No sender waits for the answer to a parcel this far behind its latest, so a gap there is not worth a place. */
-const MEMORY = 65_536;
+/** Several times a link's window. A gap further behind is forgotten, and all before it then counts as refused. */
+const MEMORY = 8192;
 
 /**
  * Which parcels of a series a queue has taken. They come in order, so that is all from the first to the last, but for
@@ -50,7 +50,8 @@ export class Taken {
     const gaps = this.#gaps;
     if (sequence > this.last + 1) gaps.push([this.last + 1, sequence - 1]);
     this.last = sequence;
-    while (gaps.length > 0 && gaps[0]![1] < sequence - MEMORY) this.#first = Math.max(this.#first, gaps.shift()![1] + 1);
+    while (gaps.length > 0 && gaps[0]![1] < sequence - MEMORY)
+      this.#first = Math.max(this.#first, gaps.shift()![1] + 1);
   }
 
   delete(sequence: number): void {

@@ -126,7 +126,11 @@ export class Ballot {
     const earlier = messages.length > 0 ? queue.answered() : undefined;
     if (earlier === undefined) return;
     let arrived = false;
-    await waitFor(earlier.then(() => (arrived = true)), undefined, PATIENCE_MS);
+    await waitFor(
+      earlier.then(() => (arrived = true)),
+      undefined,
+      PATIENCE_MS,
+    );
     if (!arrived) throw unavailable(`queue ${JSON.stringify(queue.name)} has yet to take what was sent before it`);
   }
 

@@ -87,6 +87,7 @@ export class Guest implements Reception {
       await catalog.refresh();
     } catch {
       this.close("amqp:connection:forced", "this member cannot reach the store");
+      throw elsewhere();
     }
     if (roster.fellow(this.epoch) !== undefined) return;
     this.close(EXPELLED, "its lease has ended");
@@ -129,5 +130,9 @@ export class Guest implements Reception {
 }
 
 function requestIn<T>(properties: Readonly<Record<string, unknown>> | undefined): T {
-  return decode(plainOf(properties?.[REQUEST_PROPERTY]) as Uint8Array) as T;
+  try {
+    return { ...(decode(plainOf(properties?.[REQUEST_PROPERTY]) as Uint8Array) as T) };
+  } catch {
+    throw Guest.farewell("amqp:invalid-field", `the property ${REQUEST_PROPERTY} is missing or malformed`);
+  }
 }

@@ -1,4 +1,6 @@
-// What members say to one another, over AMQP 1.0. A field may be added; any other change needs a new version.
+// What members say to one another, over AMQP 1.0. A call, a kind of link or a field of a map may be added; any other
+// change, and any in formats.ts, needs a new version. Members are upgraded one at a time, so a release with a new
+// version must name it in its `Profile`, and speak the old one with a member that greets it so or does not name it.
 import { AmqpError } from "../../../errors/amqp-error.js";
 import type { Counts } from "../../../nodes/queue/counts.js";
 import type { DeleteConditions } from "../../../nodes/queue/queue-node.js";
