@@ -87,11 +87,10 @@ export class Catalog {
     if (this.version < version) await this.catchUp();
   }
 
-  /** As `reach`. Returns a later version if this member has undone something of that one. */
+  /** As `reach`. Returns a version that shows it if this member has undone something of that one. */
   async see(version: number): Promise<number> {
     await this.reach(version);
-    if (this.seen >= version) return version;
-    await this.#lastBatch;
+    if (this.seen < version) await this.#lastBatch;
     return this.version;
   }
 
