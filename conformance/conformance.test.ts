@@ -1,9 +1,10 @@
 import { readFileSync } from "node:fs";
 import { connect } from "linkwire";
-import { amqp, CASES, check, dialPeer, listenPeer, protocolHeader, runConformance, skip } from "linkwire/conformance";
+import { amqp, check, dialPeer, listenPeer, protocolHeader, runConformance, skip } from "linkwire/conformance";
 import tap from "tap";
 import { startPeer } from "../test/support/scenario.js";
 import { RULES_PAGE, rulesPage } from "../tools/conformance/rules-page.js";
+import { CASES } from "./cases/cases.js";
 import { KEYWORDS, UNSHOWABLE } from "./keywords.js";
 import { decode } from "./peer/decode.js";
 import { chooseMechanism } from "./peer/login.js";
@@ -67,7 +68,8 @@ tap.test("a scripted server shows how an application takes a broken frame", asyn
 
 tap.test("the peer logs in with SCRAM, and its transcript hides that", async (t) => {
   const { url } = await startPeer(t, { scram: () => "pencil" });
-  const peer = await dialPeer(url);
+  await t.rejects(dialPeer(url, { timeout: 1 }), /no option "timeout"/);
+  using peer = await dialPeer(url);
   const { name, initialResponse, respond } = chooseMechanism(["SCRAM-SHA-256"], {
     username: "a,b",
     password: "pencil",
@@ -77,16 +79,27 @@ tap.test("the peer logs in with SCRAM, and its transcript hides that", async (t)
   peer.send({ kind: "sasl-response", response: respond((await peer.expect("sasl-challenge")).challenge) });
   t.equal((await peer.expect("sasl-outcome")).code, 0);
   t.ok(peer.transcript.includes("-> sasl-response(response=(hidden))"));
-  peer.destroy();
 });
 
 tap.test("a user's own cases pass, fail and skip", async (t) => {
-  const { url } = await startPeer(t);
+  const listener = await startPeer(t);
+  const { url } = listener;
+  const bodies = [];
+  void (await listener.openReceiver("own")).consume(({ message }) => bodies.push(message.body));
   const own = (id, run) => ({ id, section: "9", level: "MUST", rule: id, run });
   const report = await runConformance(url, {
+    addresses: ["own"],
     cases: [
-      own("passes", async (scene) => (await scene.open()).finish()),
-      own("fails", async (scene) => check(false, "a miracle", (await scene.open()).remote)),
+      own("passes", async ({ sender }) => {
+        const { peer, channel, handle, attach } = await sender();
+        check(attach.target?.address === "own", "the node's address", attach);
+        const payload = amqp.described(amqp.ulong(0x77), amqp.string("mine")).encoded;
+        const deliveryTag = Buffer.of(1);
+        peer.send({ kind: "transfer", handle, deliveryId: 0, deliveryTag, messageFormat: 0 }, { channel, payload });
+        const { state } = await peer.expect("disposition");
+        check(state?.kind === "accepted", "accepted", state);
+      }),
+      own("fails", async ({ open }) => check(false, "a miracle", await (await open()).expect("open"))),
       own("skips", async () => skip("no need")),
     ],
   });
@@ -98,5 +111,6 @@ tap.test("a user's own cases pass, fail and skip", async (t) => {
       { status: "skipped", reason: "no need" },
     ],
   });
+  t.ok(bodies.includes("mine"));
   await t.rejects(runConformance(url, { address: "q" }), /no option "address"/);
 });

@@ -4,6 +4,7 @@ import type { ClientTlsOptions, ServerTlsOptions } from "../src/transport/tls-op
 import { formatUrl, parseUrl } from "../src/transport/url.js";
 import type { Case } from "./case.js";
 import { CASES } from "./cases/cases.js";
+import { type CustomCase, toCase } from "./custom-case.js";
 import { printable } from "./peer/describe.js";
 import { MARK } from "./peer/messages.js";
 import { Failure, Skip, Unusable } from "./peer/verdicts.js";
@@ -16,6 +17,7 @@ import { reachClient, reachServer, type Target } from "./targets.js";
 export const DEFAULTS = { address: MARK, timeoutMs: 5000, concurrency: { server: 8, client: 4 } };
 const FRAMES_SHOWN = 60;
 
+/** Options of `runConformance`. */
 export interface RunOptions extends Selection {
   /** Nodes that the run has to itself. Cases that move messages take turns at each, so more make it quicker. */
   readonly addresses?: readonly string[] | undefined;
@@ -23,21 +25,25 @@ export interface RunOptions extends Selection {
   readonly command?: readonly string[] | undefined;
   /** In place of the URL's. */
   readonly password?: string | undefined;
+  /** For amqps and wss: a client's options, or with `command` a server's. */
   readonly tls?: (ClientTlsOptions & ServerTlsOptions) | undefined;
   /** In place of the built-in ones. */
-  readonly cases?: readonly Case[] | undefined;
+  readonly cases?: readonly CustomCase[] | undefined;
   /** Ids, in which `*` stands for any text. */
   readonly knownFailures?: readonly string[] | undefined;
   /** Whether a failed SHOULD fails the run. */
   readonly strict?: boolean | undefined;
   /** How long to wait for each answer. */
   readonly timeoutMs?: number | undefined;
+  /** How many cases run at once. 8 by default, or 4 with `command`. */
   readonly concurrency?: number | undefined;
   /** Sees the bytes of each connection. */
   readonly wiretap?: Wiretap | undefined;
   /** Ends the run once the cases that have started have tidied up. */
   readonly signal?: AbortSignal | undefined;
+  /** Hears of each port that is opened for a client. */
   readonly onListening?: ((url: string) => void) | undefined;
+  /** Hears of each case as it ends. */
   readonly onResult?: ((result: Result, done: number, total: number) => void) | undefined;
 }
 
@@ -60,7 +66,7 @@ const OPTION_NAMES: readonly (keyof RunOptions)[] = [
   "wiretap",
 ];
 
-export function casesFor({ cases = CASES, command, ...selection }: RunOptions): Case[] {
+export function casesFor(cases: readonly Case[], { command, ...selection }: RunOptions): Case[] {
   const side = command ? "client" : "server";
   return select(
     cases.filter(({ only = side }) => only === side),
@@ -71,11 +77,15 @@ export function casesFor({ cases = CASES, command, ...selection }: RunOptions): 
 /** Runs cases against the server at `url`, or against a client. Rejects only if none can start. */
 export async function runConformance(url: string, options: RunOptions = {}): Promise<Report> {
   checkOptions(options);
+  return runCases(url, options.cases?.map(toCase) ?? CASES, options);
+}
+
+export async function runCases(url: string, candidates: readonly Case[], options: RunOptions): Promise<Report> {
   const started = performance.now();
   const { command, tls, strict = false, timeoutMs = DEFAULTS.timeoutMs, onListening = () => {} } = options;
   const { endpoint, username, password } = parseUrl(url);
   const side = command ? "client" : "server";
-  const cases = casesFor(options);
+  const cases = casesFor(candidates, options);
   const addresses = [...new Set(options.addresses?.length ? options.addresses : [DEFAULTS.address])];
   const { wiretap } = options;
   const where = { endpoint, login: { username, password: options.password ?? password }, tls, timeoutMs, wiretap };

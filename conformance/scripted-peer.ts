@@ -9,12 +9,15 @@ import { type ScriptedPeer, Wire } from "./peer/wire.js";
 
 const TIMEOUT_MS = 5000;
 
-export interface PeerOptions<Tls> {
-  readonly tls?: Tls;
+/** Options of `dialPeer` and `listenPeer`. */
+export interface ScriptedPeerOptions<Tls> {
+  /** For amqps and wss. */
+  readonly tls?: Tls | undefined;
   /** How long each wait lasts. 5 s by default. */
-  readonly timeoutMs?: number;
+  readonly timeoutMs?: number | undefined;
 }
 
+/** Gives a scripted peer for each client. */
 export interface ScriptedListener extends AsyncDisposable {
   /** With the port that was bound. */
   readonly url: string;
@@ -24,18 +27,27 @@ export interface ScriptedListener extends AsyncDisposable {
   close(): Promise<void>;
 }
 
+function checked<Options extends object>(call: string, options: Options): Options {
+  const stranger = Object.keys(options).find((name) => name !== "tls" && name !== "timeoutMs");
+  if (stranger !== undefined) throw invalidArgument(`${call} has no option "${stranger}".`);
+  return options;
+}
+
 /** Connects, and sends nothing. */
 export async function dialPeer(
   url: string,
-  { tls, timeoutMs = TIMEOUT_MS }: PeerOptions<ClientTlsOptions> = {},
+  options: ScriptedPeerOptions<ClientTlsOptions> = {},
 ): Promise<ScriptedPeer> {
+  const { tls, timeoutMs = TIMEOUT_MS } = checked("dialPeer", options);
   return new Wire(await dial(parseUrl(url).endpoint, { tls, signal: AbortSignal.timeout(timeoutMs) }), timeoutMs);
 }
 
+/** Listens, by default on a free loopback port, and sends nothing to those who come. */
 export async function listenPeer(
   url = "amqp://127.0.0.1:0",
-  { tls, timeoutMs = TIMEOUT_MS }: PeerOptions<ServerTlsOptions> = {},
+  options: ScriptedPeerOptions<ServerTlsOptions> = {},
 ): Promise<ScriptedListener> {
+  const { tls, timeoutMs = TIMEOUT_MS } = checked("listenPeer", options);
   const { endpoint } = parseUrl(url);
   if (["amqps", "wss"].includes(endpoint.scheme) !== (tls !== undefined)) {
     throw invalidArgument("amqps:// and wss:// need the tls option, and only they take it.");

@@ -28,9 +28,11 @@ function isWithin(section: string, { section: own }: CaseInfo): boolean {
 }
 
 export interface Selection {
+  /** Runs the cases of these sections, such as `"2.6"`, or parts, such as `"transactions"`. */
   readonly sections?: readonly string[] | undefined;
-  /** In these and in `exclude`, `*` stands for any text. */
+  /** Runs the cases with these ids. Here and in `exclude`, `*` stands for any text. */
   readonly ids?: readonly string[] | undefined;
+  /** Leaves out the cases with these ids. */
   readonly exclude?: readonly string[] | undefined;
 }
 

@@ -2,9 +2,10 @@
 // docs/conformance-results.md. With names, it runs only those, and takes the others' results from their last run.
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { CASES, runConformance } from "linkwire/conformance";
 import { format, resolveConfig } from "prettier";
 import { ROOT } from "../../tools/peers/cache.js";
+import { CASES } from "../cases/cases.js";
+import { runCases } from "../run.js";
 import { TARGETS } from "./conformance-targets.js";
 
 const PAGE = join(ROOT, "docs/conformance-results.md");
@@ -17,7 +18,7 @@ const table = (head: string[], rows: unknown[][]) =>
 
 async function runAgainst(name: string, cases, exclude?: string[]) {
   const { url, options, version, stop } = await TARGETS[name]();
-  return { ...(await runConformance(url, { ...options, cases, ...(exclude && { exclude }) }).finally(stop)), version };
+  return { ...(await runCases(url, cases, { ...options, ...(exclude && { exclude }) }).finally(stop)), version };
 }
 
 mkdirSync(REPORTS, { recursive: true });

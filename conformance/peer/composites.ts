@@ -27,21 +27,26 @@ type ReadFields = { readonly [F in FieldName]?: Plain<TypeOf<F>, Composite, Valu
 
 /** A composite that was read, with its fields in camel case. A null field is missing, and no default is filled in. */
 export interface Composite extends ReadFields {
+  /** The standard's name for its type. */
   readonly kind: Kind | "unknown";
 }
 
 /** Fields to write. Any of them may be `Encoded`, to be written as given whatever its type should be. */
 export type Fields = { readonly [F in FieldName]?: Plain<TypeOf<F>, CompositeInit, never> | Encoded | undefined };
 
+/** A composite to write, with its fields in camel case. */
 export interface CompositeInit extends Fields {
+  /** The standard's name for its type. */
   readonly kind: Kind;
 }
 
 /** Legal ways of writing a composite that few implementations use themselves. */
 export interface Style {
+  /** The symbolic descriptor, or the numeric one in its longest encoding. */
   readonly descriptor?: "symbol" | "wide";
   /** The longest encoding of every value. */
   readonly wide?: boolean;
+  /** Writes the null fields at the end, which may be left out. */
   readonly trailingNulls?: boolean;
 }
 
@@ -69,6 +74,7 @@ function fieldsOf(kind: Kind): { name: FieldName; type: string; mandatory: boole
   }));
 }
 
+/** The bytes of a performative or another of the standard's composite types. */
 export function encodeComposite(composite: CompositeInit, style: Style = {}): Encoded {
   const { kind, ...given } = composite;
   if (!Object.hasOwn(SCHEMA, kind)) throw new TypeError(`AMQP has no composite type "${kind}".`);

@@ -4,10 +4,13 @@ import { decode, Malformed, type Value } from "./decode.js";
 import { type Encoded, isEncoded } from "./values.js";
 
 interface FrameHeader {
+  /** Of the whole frame, in bytes. */
   readonly size: number;
   /** Where the body starts, in words of four bytes. */
   readonly doff: number;
+  /** 0 for AMQP, and 1 for SASL. */
   readonly type: number;
+  /** The session's channel, as the frame's sender numbers it. */
   readonly channel: number;
 }
 
@@ -39,18 +42,25 @@ export const [AMQP_ID, TLS_ID, SASL_ID] = [0, 2, 3];
 
 /** What a peer sent: a frame, with the fields of its performative, or a protocol header, whose bytes are the payload. */
 export interface Frame extends Omit<Composite, "kind">, FrameHeader {
+  /** The name of its performative, or what it is if it has none. */
   readonly kind: Composite["kind"] | "empty" | "protocol-header";
+  /** The performative as it was encoded. */
   readonly performative?: Value;
+  /** What follows the performative. */
   readonly payload: Buffer;
 }
 
 /** What is not given is worked out, and what is given is written even if it is wrong. */
 export interface FrameOptions extends Partial<FrameHeader> {
+  /** What follows the performative. */
   readonly payload?: Uint8Array | undefined;
+  /** Bytes between the header and the body, in a multiple of four. */
   readonly extendedHeader?: Uint8Array;
+  /** How to encode the performative. */
   readonly style?: Style | undefined;
 }
 
+/** The eight bytes that start a conversation. `id` is 0 for AMQP, 2 for TLS and 3 for SASL. */
 export function protocolHeader(id = AMQP_ID, major = 1, minor = 0, revision = 0): Buffer {
   const bytes = Buffer.alloc(PROTOCOL_HEADER.span);
   PROTOCOL_HEADER.encode({ magic: MAGIC, id, major, minor, revision }, bytes);

@@ -2,6 +2,7 @@
 
 /** The bytes of one AMQP value. Wherever a field is expected, they are written as they are. */
 export interface Encoded {
+  /** The format code, and what follows it. */
   readonly encoded: Buffer;
 }
 

@@ -19,6 +19,7 @@ export class Skip extends Error {}
 /** No case can run, or none can any more. */
 export class Unusable extends Error {}
 
+/** Ends a case as skipped, because the target lacks the optional feature that `reason` names. */
 export function skip(reason: string): never {
   throw new Skip(reason);
 }

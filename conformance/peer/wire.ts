@@ -11,7 +11,7 @@ const MAX_FRAMES = 20_000;
 const MAX_BYTES = 64 * 1024 * 1024;
 
 /** One end of a connection that does nothing by itself: it sends what it is told to, and keeps what it receives. */
-export interface ScriptedPeer {
+export interface ScriptedPeer extends Disposable {
   /** Every frame and protocol header so far. */
   readonly received: readonly Frame[];
   /** Both directions so far, a line for each frame. Logins are hidden. */
@@ -26,7 +26,7 @@ export interface ScriptedPeer {
   expectHangUp(): Promise<void>;
   /** Closes the socket, after what was written. */
   end(): void;
-  /** Closes the socket at once. */
+  /** Closes the socket at once, as disposing of it does. */
   destroy(): void;
 }
 
@@ -120,6 +120,10 @@ export class Wire implements ScriptedPeer {
     this.stopped ??= "a connection that we had dropped";
     this.#transport.destroy();
     this.#wake();
+  }
+
+  [Symbol.dispose](): void {
+    this.destroy();
   }
 
   #wait<T>(

@@ -109,7 +109,7 @@ async function conformance(
 
   const selection = { sections: flags.section, ids: flags.id, exclude: flags.exclude };
   if (flags.list) {
-    const cases = casesFor({ ...selection, command: flags.listen ? [] : undefined });
+    const cases = casesFor(CASES, { ...selection, command: flags.listen ? [] : undefined });
     const listed = cases.map(({ id, section, level, rule }) => ({ id, section, level, rule }));
     return print(
       flags.format === "json"

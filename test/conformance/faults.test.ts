@@ -1,6 +1,7 @@
 // The suite can fail: each planted fault is caught by its case, which passes through the same proxy without it.
-import { CASES, runConformance } from "linkwire/conformance";
 import tap from "tap";
+import { CASES } from "../../conformance/cases/cases.js";
+import { runCases } from "../../conformance/run.js";
 import { startBroker } from "../broker/start.js";
 import { FAULTS } from "./faults.js";
 import { startProxy } from "./tampering-proxy.js";
@@ -17,8 +18,7 @@ async function runThroughProxy(id, tampering, address) {
     armed = true;
     await original.run(t).finally(() => (armed = false));
   };
-  const { cases } = await runConformance(proxy.url, {
-    cases: [{ ...original, run }],
+  const { cases } = await runCases(proxy.url, [{ ...original, run }], {
     addresses: [address],
     timeoutMs: 4000,
   });
