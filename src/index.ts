@@ -1,8 +1,16 @@
 // The `linkwire` entry point. Everything but `listen` works in a browser too.
-export type { Address } from "./client/address.js";
+export type {
+  Address,
+  Destination,
+  ExchangeAddress,
+  QueueAddress,
+  SubscriptionAddress,
+  TemporaryAddress,
+  TopicAddress,
+} from "./client/address.js";
 export type { AzureCredential, AzureToken } from "./client/azure/tokens.js";
 export type { ConnectOptions, ReconnectOptions } from "./client/connect-options.js";
-export { connect, type Connection, type PeerInfo } from "./client/connection.js";
+export { connect, type Connection, type RemoteInfo } from "./client/connection.js";
 export type { ConsumeOptions, DeliveryHandler } from "./client/consume.js";
 export type { Delivery, ModifyOptions, SettleOptions } from "./client/delivery.js";
 export type { DialectName } from "./client/dialects/dialect.js";
@@ -11,7 +19,7 @@ export type { LinkOptions, ReceiverOptions, SenderOptions } from "./client/link-
 export type { Links } from "./client/links.js";
 export type { Binding, ExchangeOptions, QueueInfo, QueueOptions, Topology } from "./client/management/topology.js";
 export type { BatchOptions, DrainOptions, Receiver } from "./client/receiver.js";
-export type { Requester, RequestOptions } from "./client/requester.js";
+export type { Requester, RequesterOptions, RequestOptions } from "./client/requester.js";
 export type { RequestHandler, Responder, ResponderOptions } from "./client/responder.js";
 export type { Logger } from "./client/runtime.js";
 export type { SendOptions, Sender, Transfer } from "./client/sender.js";
@@ -47,7 +55,13 @@ export {
   ushort,
   uuid,
 } from "./codec/values.js";
-export { AmqpError, type ErrorCode, type ErrorCondition, type Fate } from "./errors/amqp-error.js";
+export {
+  AmqpError,
+  type AmqpErrorDetails,
+  type ErrorCode,
+  type ErrorCondition,
+  type Fate,
+} from "./errors/amqp-error.js";
 export type { LinkTerms } from "./link/attach.js";
 export type { Guarantee } from "./link/delivery.js";
 export type { Certificate, Remote } from "./link/remote.js";

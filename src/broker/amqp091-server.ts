@@ -26,7 +26,7 @@ export function createAmqp091Server(
     maxFrameBytes: Math.max(given.maxFrameBytes ?? MAX_FRAME_BYTES, MIN_FRAME_BYTES),
     maxMessageBytes: given.maxMessageBytes ?? MAX_MESSAGE_BYTES,
     maxUnfinishedBytes: given.maxUnfinishedBytes ?? MAX_UNFINISHED_BYTES,
-    maxChannels: Math.min(given.maxSessions ?? MAX_CHANNELS, MAX_SHORT),
+    maxChannels: Math.min(given.maxSessionsPerConnection ?? MAX_CHANNELS, MAX_SHORT),
     maxConsumers: given.maxLinksPerConnection ?? MAX_LINKS_PER_CONNECTION,
     handshakeTimeoutMs: given.handshakeTimeoutMs ?? HANDSHAKE_TIMEOUT_MS,
     heartbeatSeconds: Math.min(Math.ceil((given.idleTimeoutMs ?? IDLE_TIMEOUT_MS) / 1000), MAX_SHORT),

@@ -30,9 +30,11 @@ import type { ProtocolServer } from "./protocols.js";
 
 /** A running broker. Its own links and topology calls have all rights, in the virtual host `"/"`. */
 export interface Broker extends Links, Topology, Closable {
+  /** Its name, as its clients see it. */
   readonly containerId: string;
   /** What a client on this machine connects to: the first listener. The same port takes 0-9-1 and WebSocket. */
   readonly url: string;
+  /** The port of the first listener. */
   readonly port: number;
   /** The same for every listener. */
   readonly urls: readonly string[];

@@ -3,16 +3,19 @@ import * as check from "./options.js";
 
 /** Each message goes to one of its receivers. */
 export interface QueueAddress {
+  /** The queue's name. */
   readonly queue: string;
 }
 
 /** Each message goes to every receiver that is attached, and to every subscription. */
 export interface TopicAddress {
+  /** The topic's name. */
   readonly topic: string;
 }
 
 /** A named share of a topic's messages, to receive from. */
 export interface SubscriptionAddress extends TopicAddress {
+  /** The subscription's name. */
   readonly subscription: string;
   /** Lets any number of receivers, on any connections, compete for its messages. False by default. */
   readonly shared?: boolean | undefined;
@@ -22,12 +25,15 @@ export interface SubscriptionAddress extends TopicAddress {
 
 /** An exchange, which routes by its bindings. A receiver gets a queue of its own, bound with the key. */
 export interface ExchangeAddress {
+  /** The exchange's name. */
   readonly exchange: string;
+  /** The key to send with, or the key or pattern to bind with. */
   readonly routingKey?: string | undefined;
 }
 
 /** A queue that the peer makes and names, and that lasts as long as the link. */
 export interface TemporaryAddress {
+  /** Asks for one. The link's `address` then gives its name. */
   readonly temporary: true;
 }
 

@@ -35,6 +35,7 @@ export interface ConnectOptions extends WireOptions, Credentials {
   readonly dialect?: DialectName | undefined;
   /** For amqps and wss. */
   readonly tls?: ClientTlsOptions | undefined;
+  /** On by default, once a first connection has opened. With `false`, a lost connection stays closed. */
   readonly reconnect?: ReconnectOptions | boolean | undefined;
 }
 

@@ -28,20 +28,25 @@ import type { Transaction } from "./transactions/transaction.js";
 import { type Tenant, Uplink } from "./uplink.js";
 import { type WaitOptions, throwIfAborted, waitFor } from "./waiting.js";
 
-/** What the peer said about itself when the connection last opened. */
-export interface PeerInfo extends Pick<Remote, "containerId" | "certificate"> {
+/** What the other side said about itself when the connection last opened. */
+export interface RemoteInfo extends Pick<Remote, "containerId" | "certificate"> {
+  /** Such as its `product` and `version`. */
   readonly properties: Readonly<Record<string, unknown>>;
+  /** The extensions that it supports. */
   readonly offeredCapabilities: readonly string[];
 }
 
 /** A client's connection. It, and the links opened on it, outlive the sockets that they run over. */
 export interface Connection extends Links, Topology, Closable {
+  /** This side's name. */
   readonly containerId: string;
   /** The server that is connected, or was last, without credentials. */
   readonly url: string;
-  readonly remote: PeerInfo;
+  /** What that server said about itself. */
+  readonly remote: RemoteInfo;
   /** How addresses are spelt for that server. */
   readonly dialect: DialectName;
+  /** Where it stands now. */
   readonly state: ConnectionStatus["state"];
   /** The changes of `state` from now on, ending with `"closed"`. */
   status(options?: WaitOptions): AsyncIterableIterator<ConnectionStatus>;
@@ -131,7 +136,7 @@ export class ConnectionHandle extends LinkHost implements Connection, Tenant {
     return formatUrl(this.#uplink.last.server.endpoint);
   }
 
-  get remote(): PeerInfo {
+  get remote(): RemoteInfo {
     const { wire, remote } = this.#uplink.last;
     const { containerId, properties = {}, offeredCapabilities } = wire.engine.remote!;
     return { containerId, certificate: remote.certificate, properties, offeredCapabilities };

@@ -32,6 +32,7 @@ export interface ModifyOptions extends SettleOptions, Omit<Modified, "kind"> {}
  * rejection. A second outcome throws.
  */
 export interface Delivery<B = unknown> {
+  /** What was delivered. */
   readonly message: Message<B>;
   /** The connection that it came over; undefined if the sender is in this process. */
   readonly remote: Remote | undefined;

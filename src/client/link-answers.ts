@@ -9,7 +9,7 @@ import { type Dialect, unsupported } from "./dialects/dialect.js";
 import { type LinkOptions, type ReceiverOptions, guaranteeOf } from "./link-options.js";
 
 export function termsOf(attach: Attach): LinkTerms {
-  const { name, source, target, sndSettleMode, rcvSettleMode, maxMessageSize } = attach;
+  const { name, source, target, sndSettleMode, rcvSettleMode, maxMessageBytes } = attach;
   const { offeredCapabilities, desiredCapabilities, properties } = attach;
   return {
     name,
@@ -17,7 +17,7 @@ export function termsOf(attach: Attach): LinkTerms {
     target,
     sndSettleMode,
     rcvSettleMode,
-    maxMessageSize,
+    maxMessageBytes,
     offeredCapabilities,
     desiredCapabilities,
     properties,

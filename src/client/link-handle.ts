@@ -12,6 +12,7 @@ export interface OpenLink extends Closable {
   readonly address: string | undefined;
   /** What the other side said about the link: its name, source, target, settle modes, capabilities and properties. */
   readonly terms: LinkTerms;
+  /** Where it stands now. */
   readonly state: LinkStatus["state"];
   /** The changes of `state` from now on, ending with `"closed"`. */
   status(options?: WaitOptions): AsyncIterableIterator<LinkStatus>;

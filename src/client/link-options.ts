@@ -21,14 +21,19 @@ export interface LinkOptions extends WaitOptions {
   readonly streaming?: boolean | undefined;
   /** Random by default. */
   readonly name?: string | undefined;
+  /** Fields of the source, laid over those that the address gives. */
   readonly source?: Omit<Source, "kind"> | undefined;
+  /** Fields of the target, laid over those that the address gives. */
   readonly target?: Omit<Target, "kind"> | undefined;
   /** Overrides the mode that `guarantee` implies. */
   readonly sndSettleMode?: LinkTerms["sndSettleMode"] | undefined;
   /** Overrides the mode that `guarantee` implies. */
   readonly rcvSettleMode?: LinkTerms["rcvSettleMode"] | undefined;
+  /** The extensions that this end of the link supports. */
   readonly offeredCapabilities?: readonly string[] | undefined;
+  /** The extensions that it would like the other end to support. */
   readonly desiredCapabilities?: readonly string[] | undefined;
+  /** Sent in the attach. The keys travel as symbols. */
   readonly properties?: Readonly<Record<string, unknown>> | undefined;
 }
 
@@ -40,6 +45,7 @@ export interface SenderOptions extends LinkOptions {
   readonly maxUnsettledBytes?: number | undefined;
   /** A send fails at once while this much is already waiting to be sent. 256 MiB by default. */
   readonly maxQueuedBytes?: number | undefined;
+  /** Where the link's count of deliveries starts. 0 by default. */
   readonly initialDeliveryCount?: number | undefined;
 }
 
@@ -60,7 +66,7 @@ const terminusRules = {
   address: check.text,
   durable: check.oneOf("none", "configuration", "unsettled-state"),
   expiryPolicy: check.oneOf("link-detach", "session-end", "connection-close", "never"),
-  timeout: check.integer(0, 0xffffffff),
+  timeoutMs: check.integer(0, 0xffffffff * 1000),
   dynamic: check.flag,
   dynamicNodeProperties: check.fields,
   capabilities: check.symbols,
@@ -132,7 +138,7 @@ export function termsFor(role: Role, address: Address, options: LinkOptions, max
     target: { kind: "target", ...(role === "sender" && node), ...options.target },
     sndSettleMode,
     rcvSettleMode,
-    maxMessageSize: limited ? maxMessageBytes : undefined,
+    maxMessageBytes: limited ? maxMessageBytes : undefined,
     offeredCapabilities: [...resume, ...(options.offeredCapabilities ?? [])],
     desiredCapabilities: [...resume, ...stream, ...(options.desiredCapabilities ?? [])],
     properties: options.properties,

@@ -17,6 +17,7 @@ import { type WaitOptions, throwIfAborted, waitFor } from "./waiting.js";
 
 /** Options of `receiveBatch`. */
 export interface BatchOptions extends WaitOptions {
+  /** The most deliveries to take. */
   readonly max: number;
   /** How long to wait for `max` deliveries. No limit by default. */
   readonly waitMs?: number | undefined;
@@ -44,6 +45,7 @@ export interface Receiver<B = unknown> extends OpenLink, AsyncIterable<Delivery<
   consume(handler: DeliveryHandler<B>, options?: ConsumeOptions<B>): Promise<void>;
   /** Takes back the link's credit. What is buffered or already on its way can still be received. */
   pause(): Promise<void>;
+  /** Gives credit again after `pause`. */
   resume(): Promise<void>;
   /** Asks for `count` more deliveries, on a receiver with `credit: "manual"`. */
   addCredit(count: number): void;

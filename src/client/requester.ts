@@ -25,13 +25,17 @@ import {
   waitFor,
 } from "./waiting.js";
 
-/** Options of `request`, and of `openRequester`, where `timeoutMs` sets the default for its requests. */
+/** Options of `request`. */
 export interface RequestOptions extends WaitOptions {
-  /** How long to wait for the reply. 30 s by default. */
+  /** How long to wait for the reply. The requester's `timeoutMs` by default. */
   readonly timeoutMs?: number | undefined;
 }
 
-export type RequesterOptions = RequestOptions;
+/** Options of `openRequester`. `signal` covers only the opening. */
+export interface RequesterOptions extends WaitOptions {
+  /** How long each request waits for its reply, unless it says otherwise. 30 s by default. */
+  readonly timeoutMs?: number | undefined;
+}
 
 /** Sends requests, and matches the replies to them. */
 export interface Requester<Request = unknown, Reply = unknown> extends Closable {

@@ -27,6 +27,7 @@ export interface ResponderOptions<Request = unknown> extends Omit<ReceiverOption
 
 /** Answers requests until it is closed. */
 export interface Responder extends Closable {
+  /** Where it takes requests. */
   readonly address: string | undefined;
 }
 

@@ -7,9 +7,13 @@ import type { Tracing } from "./tracing/tracing.js";
 
 /** The part of a pino logger that Linkwire uses. */
 export interface Logger {
+  /** For what helps to find a fault. */
   debug(details: object, message: string): void;
+  /** For what is normal, and worth knowing. */
   info(details: object, message: string): void;
+  /** For a failure that Linkwire deals with. */
   warn(details: object, message: string): void;
+  /** For a failure that needs somebody's attention. */
   error(details: object, message: string): void;
 }
 

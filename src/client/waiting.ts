@@ -2,6 +2,7 @@ import { AmqpError, messageOf } from "../errors/amqp-error.js";
 
 /** The last argument of every call that waits. */
 export interface WaitOptions {
+  /** Ends the wait. Unless the call says otherwise, it then rejects with `aborted`. */
   readonly signal?: AbortSignal | undefined;
 }
 

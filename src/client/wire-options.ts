@@ -20,9 +20,12 @@ export interface WireOptions extends WaitOptions {
   /** The largest message to take whole. 128 MiB by default. */
   readonly maxMessageBytes?: number | undefined;
   /** How many sessions one connection may have. 4,096 by default. */
-  readonly maxSessions?: number | undefined;
+  readonly maxSessionsPerConnection?: number | undefined;
+  /** Sent in the open. The keys travel as symbols. */
   readonly properties?: Readonly<Record<string, unknown>> | undefined;
+  /** The extensions that this side supports. */
   readonly offeredCapabilities?: readonly string[] | undefined;
+  /** The extensions that it would like the other side to support. */
   readonly desiredCapabilities?: readonly string[] | undefined;
   /** A pino logger. Without one, Linkwire is silent. */
   readonly logger?: Logger | undefined;
@@ -43,7 +46,7 @@ export const wireRules: check.Rules<WireOptions> = {
   handshakeTimeoutMs: check.integer(1, 2 ** 31 - 1),
   maxFrameBytes: check.integer(MIN_MAX_FRAME_BYTES, 2 ** 30),
   maxMessageBytes: check.limit,
-  maxSessions: check.integer(1, 65536),
+  maxSessionsPerConnection: check.integer(1, 65536),
   properties: check.fields,
   offeredCapabilities: check.symbols,
   desiredCapabilities: check.symbols,
@@ -53,8 +56,8 @@ export const wireRules: check.Rules<WireOptions> = {
 };
 
 export function engineOptions(side: Side, containerId: string, options: WireOptions): ConnectionOptions {
-  const { maxFrameBytes = MAX_FRAME_BYTES, maxSessions = 4096, idleTimeoutMs = IDLE_TIMEOUT_MS } = options;
-  return { side, containerId, maxFrameBytes, channelMax: maxSessions - 1, idleTimeoutMs };
+  const { maxFrameBytes = MAX_FRAME_BYTES, maxSessionsPerConnection = 4096, idleTimeoutMs = IDLE_TIMEOUT_MS } = options;
+  return { side, containerId, maxFrameBytes, channelMax: maxSessionsPerConnection - 1, idleTimeoutMs };
 }
 
 export function openFields({ properties, offeredCapabilities, desiredCapabilities }: WireOptions): OpenFields {

@@ -25,7 +25,7 @@ const terminus = {
   address: "q",
   durable: "unsettled-state",
   expiryPolicy: "never",
-  timeout: 9,
+  timeoutMs: 9000,
   dynamic: true,
   dynamicNodeProperties: { n: uint(1) },
 };
@@ -48,7 +48,7 @@ const COMPOSITES = [
       kind: "attach", name: "n", handle: 1, role: "receiver", sndSettleMode: "settled", rcvSettleMode: "second",
       source: { kind: "source", ...terminus, distributionMode: "copy", filter: { f: filter }, defaultOutcome: RELEASED, outcomes: ["x"], capabilities: ["y"] },
       target: { kind: "target", ...terminus, capabilities: ["z"] },
-      unsettled: [[tag, ACCEPTED], [Uint8Array.of(3), undefined]], incompleteUnsettled: true, initialDeliveryCount: 2, maxMessageSize: 2 ** 40, ...extensions,
+      unsettled: [[tag, ACCEPTED], [Uint8Array.of(3), undefined]], incompleteUnsettled: true, initialDeliveryCount: 2, maxMessageBytes: 2 ** 40, ...extensions,
     },
     0x12, [
       "n", uint(1), true, ubyte(1), ubyte(1),
@@ -105,7 +105,7 @@ t.test("trailing absent and default fields are left out, and defaults are read b
   t.has(read(write({ ...link, target: { kind: "coordinator" } })), {
     sndSettleMode: "mixed",
     rcvSettleMode: "first",
-    source: { durable: "none", expiryPolicy: "session-end", timeout: 0, dynamic: false },
+    source: { durable: "none", expiryPolicy: "session-end", timeoutMs: 0, dynamic: false },
     target: { kind: "coordinator" },
   });
   t.equal(read(write(link)).unsettled, undefined);
@@ -132,7 +132,7 @@ t.test("what peers do within the standard, or close to it, is accepted", async (
   const attach = read(
     composite(0x12, "n", uint(0), true, null, null, source, ...Array(4).fill(null), ulong(2n ** 64n - 1n)),
   );
-  t.has(attach, { source: { address: "q" }, maxMessageSize: Number.MAX_SAFE_INTEGER });
+  t.has(attach, { source: { address: "q" }, maxMessageBytes: Number.MAX_SAFE_INTEGER });
   t.strictSame(read(write(attach)), attach);
 });
 

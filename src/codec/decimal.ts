@@ -13,16 +13,18 @@ const INFINITY = 0b11110n;
 const NAN = 0b11111n;
 const NUMERAL = /^([+-]?)(?:(Infinity)|(NaN)|(?=\.?\d)(\d*)(?:\.(\d*))?(?:[eE]([+-]?\d{1,15}))?)$/;
 
-export type DecimalType = keyof typeof FORMATS;
+/** The name of an AMQP decimal type. */
+export type DecimalType = "decimal32" | "decimal64" | "decimal128";
 
 /** What a decimal can be made from: a numeral such as `"1.10"`, a number, or the encoded bytes. */
 export type DecimalInput = string | number | bigint | InstanceType<typeof BigNumber> | Uint8Array;
 
 /** An exact decimal number. It keeps its bits, so 1.10 stays different from 1.1. */
 export class Decimal extends Branded {
-  /** @param bits The whole encoding, as an unsigned integer. */
   constructor(
+    /** The AMQP type. */
     readonly type: DecimalType,
+    /** The whole encoding, as an unsigned integer. */
     readonly bits: bigint,
   ) {
     super();
@@ -33,7 +35,7 @@ export class Decimal extends Branded {
     return new BigNumber(this.toString().replace("-NaN", "NaN"));
   }
 
-  /** A numeral with every digit of the coefficient, from which the constructor makes the same decimal. */
+  /** A numeral with every digit of the coefficient, from which `decimal64()` and its like make the same decimal. */
   override toString(): string {
     const { width, exponentBits, bias, digits } = FORMATS[this.type];
     const sign = this.bits >> (width - 1n) ? "-" : "";
@@ -49,6 +51,7 @@ export class Decimal extends Branded {
     return sign + numeral(coefficient.length > digits ? "0" : coefficient, exponent);
   }
 
+  /** The same numeral, as a string, so that JSON loses no digit. */
   toJSON(): string {
     return this.toString();
   }

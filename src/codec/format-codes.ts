@@ -1,4 +1,10 @@
+import type { DecimalType } from "./decimal.js";
 import { hex, malformed } from "./faults.js";
+import type { ScalarType } from "./typed.js";
+
+/** The name of an AMQP primitive type. */
+export type TypeName =
+  ScalarType | DecimalType | "null" | "boolean" | "uuid" | "binary" | "string" | "list" | "map" | "array";
 
 /** The encodings of each primitive type (section 1.6). The first is the widest, which can hold any value. */
 const ENCODINGS = {
@@ -26,10 +32,7 @@ const ENCODINGS = {
   list: [0xd0, 0xc0, 0x45],
   map: [0xd1, 0xc1],
   array: [0xf0, 0xe0],
-} as const;
-
-/** The name of an AMQP primitive type. */
-export type TypeName = keyof typeof ENCODINGS;
+} as const satisfies Record<TypeName, readonly number[]>;
 
 const TYPE_OF_CODE = new Array<TypeName | undefined>(256).fill(undefined);
 for (const [type, codes] of Object.entries(ENCODINGS)) for (const code of codes) TYPE_OF_CODE[code] = type as TypeName;

@@ -79,6 +79,12 @@ export function uint(reader: Reader, name: string): number | undefined {
   return code === 0x70 ? reader.u32() : absent(code, name, "uint");
 }
 
+/** Gives milliseconds, like every other duration. */
+export function seconds(reader: Reader, name: string): number | undefined {
+  const value = uint(reader, name);
+  return value === undefined ? undefined : value * 1000;
+}
+
 /** These fields are sizes, for which anything past the safe integers means "no limit". */
 export function ulong(reader: Reader, name: string): number | undefined {
   const code = reader.u8();

@@ -4,27 +4,16 @@ import type { TypeName } from "./format-codes.js";
 const BRAND = Symbol.for("linkwire.value");
 
 /** The JavaScript value that a {@link Typed} of each AMQP type holds. */
-export interface ScalarValues {
-  byte: number;
-  short: number;
-  int: number;
-  long: bigint;
-  ubyte: number;
-  ushort: number;
-  uint: number;
-  ulong: bigint;
-  float: number;
-  double: number;
-  symbol: string;
-  char: string;
-  /** Milliseconds since the Unix epoch. */
-  timestamp: bigint;
-}
+export type ScalarValues = Record<"byte" | "short" | "int" | "ubyte" | "ushort" | "uint" | "float" | "double", number> &
+  Record<"long" | "ulong" | "timestamp", bigint> &
+  Record<"symbol" | "char", string>;
 
+/** The types that a {@link Typed} can have. */
 export type ScalarType = keyof ScalarValues;
 
 /** Marks the values that carry their AMQP type, for every copy of the library that a program has loaded. */
 export abstract class Branded {
+  /** The AMQP type. */
   abstract readonly type: string;
 
   get [BRAND](): true {
@@ -35,12 +24,15 @@ export abstract class Branded {
 /** A number, text or time together with its AMQP type, as made by `uint(5)` or read by the exact view. */
 export class Typed<T extends ScalarType = ScalarType> extends Branded {
   constructor(
+    /** The AMQP type. */
     readonly type: T,
+    /** What it holds. A timestamp holds milliseconds since 1970. */
     readonly value: ScalarValues[T],
   ) {
     super();
   }
 
+  /** The value as text. */
   override toString(): string {
     return String(this.value);
   }
@@ -50,8 +42,10 @@ export class Typed<T extends ScalarType = ScalarType> extends Branded {
 export class Uuid extends Branded {
   readonly type = "uuid";
 
-  /** @param value The 36-character form, in lower case. */
-  constructor(readonly value: string) {
+  constructor(
+    /** The 36-character form, in lower case. */
+    readonly value: string,
+  ) {
     super();
   }
 
@@ -61,10 +55,12 @@ export class Uuid extends Branded {
     return Uint8Array.from({ length: 16 }, (_, index) => parseInt(digits.slice(2 * index, 2 * index + 2), 16));
   }
 
+  /** The same as `value`. */
   override toString(): string {
     return this.value;
   }
 
+  /** The same as `value`. */
   toJSON(): string {
     return this.value;
   }
@@ -75,7 +71,9 @@ export class Described<V = unknown> extends Branded {
   readonly type = "described";
 
   constructor(
+    /** Says what the value stands for: usually a symbol or a ulong. */
     readonly descriptor: unknown,
+    /** What is described. */
     readonly value: V,
   ) {
     super();
@@ -86,13 +84,12 @@ export class Described<V = unknown> extends Branded {
 export class AmqpArray extends Branded {
   readonly type = "array";
 
-  /**
-   * @param value The elements, as the exact view reads values of their type.
-   * @param descriptors The descriptors of every element, outermost first.
-   */
   constructor(
+    /** The type of every element. */
     readonly elementType: TypeName,
+    /** The elements, as the exact view reads values of their type. */
     readonly value: readonly unknown[],
+    /** The descriptors of every element, outermost first. */
     readonly descriptors: readonly unknown[],
   ) {
     super();

@@ -33,6 +33,11 @@ export function uint(writer: Writer, value: unknown, name: string): void {
   primitive.writeUint(writer, value);
 }
 
+/** Takes milliseconds, and rounds them up. */
+export function seconds(writer: Writer, ms: number, name: string): void {
+  uint(writer, Math.ceil(ms / 1000), name);
+}
+
 export function ulong(writer: Writer, value: unknown, name: string): void {
   if (typeof value !== "number" || !Number.isSafeInteger(value) || value < 0) {
     throw wrongValue(name, "a safe integer that is not negative", value);

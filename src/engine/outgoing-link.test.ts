@@ -101,7 +101,7 @@ t.test("in mode second the sender settles after the outcome, which cannot change
 });
 
 t.test("what is too large or was given up is not sent, and uses no credit", async (t) => {
-  const { partner, app } = Partner.begun().sender({ answer: { maxMessageSize: 1 } });
+  const { partner, app } = Partner.begun().sender({ answer: { maxMessageBytes: 1 } });
   const refused = [app.send("mm"), app.send("m", "at-least-once", { abandoned: failure() })];
   app.send();
   t.strictSame(partner.says(credit(1)), ["transfer(handle=0 deliveryId=0 deliveryTag=2) +1"]);

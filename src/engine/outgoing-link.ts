@@ -124,7 +124,7 @@ export class OutgoingLink extends WireLink implements ReceivingEnd, Transmission
 
   protected override start(attachment: Attachment, recognised: boolean): void {
     const remote = attachment.remote!;
-    this.#maxMessageBytes = remote.maxMessageSize || Infinity;
+    this.#maxMessageBytes = remote.maxMessageBytes || Infinity;
     this.streams = remote.desiredCapabilities.includes(STREAM_CAPABILITY);
     const transmissions = this.#transmissions;
     if (recognised) transmissions.resume(remote, this.sentIncomplete);

@@ -39,14 +39,19 @@ export type Fate = "not-sent" | "refused" | "unknown";
 export interface ErrorCondition {
   /** A symbol such as `amqp:not-found`. */
   readonly condition: string;
+  /** The same for people to read. */
   readonly description?: string | undefined;
+  /** Details, such as where a redirect leads. */
   readonly info?: Readonly<Record<string, unknown>> | undefined;
 }
 
 /** The optional parts of an {@link AmqpError}. */
 export interface AmqpErrorDetails extends Partial<ErrorCondition> {
+  /** Whether the same call could succeed later. False by default. */
   readonly retryable?: boolean | undefined;
+  /** What became of the message, if a send failed. */
   readonly fate?: Fate | undefined;
+  /** The failure behind this one. */
   readonly cause?: unknown;
 }
 
@@ -54,16 +59,20 @@ const BRAND = Symbol.for("linkwire.AmqpError");
 
 /** Every failure that Linkwire reports. */
 export class AmqpError extends Error {
+  /** What went wrong. Test this, and not the wording of `message`. */
   readonly code: ErrorCode;
   /** Whether the same call could succeed later, unchanged. */
   readonly retryable: boolean;
   /** The AMQP error condition that the peer sent, or that we sent to it. */
   declare readonly condition?: string;
+  /** The text that went with `condition`. */
   declare readonly description?: string;
+  /** The details that went with `condition`. */
   declare readonly info?: Readonly<Record<string, unknown>>;
   /** Set when a send fails. */
   declare readonly fate?: Fate;
 
+  /** Makes one, as a test double or a handler may need to. */
   constructor(code: ErrorCode, message: string, details: AmqpErrorDetails = {}) {
     super(message, details.cause === undefined ? undefined : { cause: details.cause });
     this.code = code;
@@ -74,7 +83,7 @@ export class AmqpError extends Error {
     if (details.fate !== undefined) this.fate = details.fate;
   }
 
-  // One program can load both the ESM and the CommonJS build, so the class identity proves nothing.
+  /** `instanceof` goes by a brand, because one program can load both the ESM and the CommonJS build. */
   static override [Symbol.hasInstance](value: unknown): value is AmqpError {
     return typeof value === "object" && value !== null && BRAND in value;
   }

@@ -7,14 +7,23 @@ export type Role = "sender" | "receiver";
 
 /** What one side says about a link when it attaches (section 2.7.3). */
 export interface LinkTerms {
+  /** With the two container ids and the direction, it identifies the link. */
   readonly name: string;
+  /** Where its messages come from. */
   readonly source: Source | undefined;
+  /** Where they go. */
   readonly target: Target | Coordinator | undefined;
+  /** Whether the sender settles deliveries as it sends them: never, always, or as it likes. */
   readonly sndSettleMode: "unsettled" | "settled" | "mixed";
+  /** Whether the receiver settles at once, or only after the sender has. */
   readonly rcvSettleMode: "first" | "second";
-  readonly maxMessageSize: number | undefined;
+  /** The largest message that this side takes. Undefined or 0 for no limit. */
+  readonly maxMessageBytes: number | undefined;
+  /** The extensions that this side supports. */
   readonly offeredCapabilities: readonly string[];
+  /** The extensions that it would like the other side to support. */
   readonly desiredCapabilities: readonly string[];
+  /** Whatever else it says about the link. */
   readonly properties: Readonly<Record<string, unknown>> | undefined;
 }
 

@@ -5,9 +5,13 @@ import type { AmqpError, ErrorCondition } from "../errors/amqp-error.js";
 export interface Certificate {
   /** The distinguished name by attribute, such as `CN`. An attribute that repeats is an array. */
   readonly subject: Readonly<Record<string, string | string[] | undefined>>;
+  /** The distinguished name of the authority that signed it. */
   readonly issuer: Readonly<Record<string, string | string[] | undefined>>;
+  /** Its other names, such as `DNS:example.com, IP Address:192.0.2.1`. */
   readonly subjectaltname?: string | undefined;
+  /** In hexadecimal. */
   readonly serialNumber: string;
+  /** The SHA-256 digest of `raw`, as hexadecimal pairs with colons between them. */
   readonly fingerprint256: string;
   /** The certificate in DER form. */
   readonly raw: Uint8Array;
@@ -17,7 +21,9 @@ export interface Certificate {
 export interface Remote {
   /** Who logged in. Undefined for an anonymous client, and for the side that listens. */
   readonly user: string | undefined;
+  /** The name that it gave itself. Nothing proves it. */
   readonly containerId: string;
+  /** Its TLS certificate, if it showed one that a trusted authority signed. */
   readonly certificate: Certificate | undefined;
   /** Resolves when this network connection ends, with the error if there was one. Never rejects. */
   readonly closed: Promise<AmqpError | undefined>;

@@ -15,9 +15,11 @@ export abstract class BrandedBody {
 
 /** A body of one or more data sections. */
 export class DataBody extends BrandedBody {
+  /** Which kind of body it is. */
   readonly kind = "data";
 
   constructor(
+    /** The bytes of each section. */
     readonly sections: readonly Uint8Array[],
     /** The content type of a message that names none. */
     readonly contentType?: string,
@@ -28,24 +30,33 @@ export class DataBody extends BrandedBody {
 
 /** A body of one or more amqp-sequence sections. */
 export class SequenceBody extends BrandedBody {
+  /** Which kind of body it is. */
   readonly kind = "sequence";
 
-  constructor(readonly sections: readonly (readonly unknown[])[]) {
+  constructor(
+    /** The values of each section. */
+    readonly sections: readonly (readonly unknown[])[],
+  ) {
     super();
   }
 }
 
 /** A body of one amqp-value section. */
 export class ValueBody extends BrandedBody {
+  /** Which kind of body it is. */
   readonly kind = "value";
 
-  constructor(readonly value: unknown) {
+  constructor(
+    /** What the section holds. */
+    readonly value: unknown,
+  ) {
     super();
   }
 }
 
 /** A body whose bytes come in chunks. It can be read once. */
 export class StreamBody extends BrandedBody implements AsyncIterable<Uint8Array> {
+  /** Which kind of body it is. */
   readonly kind = "stream";
   #open: (() => AsyncIterator<Uint8Array>) | undefined;
 

@@ -22,22 +22,33 @@ export interface MessageInit<B = unknown> {
   readonly deliveryAnnotations?: Entries | ReadonlyMap<unknown, unknown> | undefined;
   /** For the infrastructure, along the whole route. String keys travel as symbols. */
   readonly messageAnnotations?: Entries | ReadonlyMap<unknown, unknown> | undefined;
-  /** A number or bigint travels as a ulong. */
+  /** Tells it from every other message. A number or bigint travels as a ulong. */
   readonly messageId?: MessageIdInit | undefined;
+  /** Who made it. A broker may check this against the login. */
   readonly userId?: Uint8Array | undefined;
+  /** The address that it is meant for. */
   readonly to?: string | undefined;
+  /** What it is about. Exchanges and topic patterns route by it. */
   readonly subject?: string | undefined;
+  /** The address for replies. */
   readonly replyTo?: string | undefined;
-  /** A number or bigint travels as a ulong. */
+  /** The id of the message that it answers, or belongs with. A number or bigint travels as a ulong. */
   readonly correlationId?: MessageIdInit | undefined;
+  /** The MIME type of a body of bytes. */
   readonly contentType?: string | undefined;
+  /** How those bytes are packed, such as `"gzip"`. */
   readonly contentEncoding?: string | undefined;
+  /** When it stops being worth delivering. */
   readonly absoluteExpiryTime?: Date | Typed<"timestamp"> | undefined;
+  /** When it was made. */
   readonly creationTime?: Date | Typed<"timestamp"> | undefined;
+  /** The group that it belongs to. */
   readonly groupId?: string | undefined;
+  /** Its place in that group. */
   readonly groupSequence?: number | undefined;
+  /** The group for replies. */
   readonly replyToGroupId?: string | undefined;
-  /** Simple values only: no lists, maps or arrays. */
+  /** The application's own fields, which selectors can test. Simple values only: no lists, maps or arrays. */
   readonly applicationProperties?: Entries | ReadonlyMap<string, unknown> | undefined;
   /** Bytes travel as one data section and anything else as an amqp-value, unless a wrapper such as `json()` chooses. */
   readonly body?: B | Body | undefined;
@@ -46,7 +57,7 @@ export interface MessageInit<B = unknown> {
 }
 
 /** The fields of a received message. One that did not arrive is absent, except that the header has defaults. */
-export interface MessageFields<B, Time> {
+export interface MessageFields<B, Time> extends Omit<MessageInit<B>, "absoluteExpiryTime" | "creationTime"> {
   readonly durable: boolean;
   readonly priority: number;
   readonly ttlMs?: number;
@@ -62,7 +73,9 @@ export interface MessageFields<B, Time> {
   readonly correlationId?: MessageId;
   readonly contentType?: string;
   readonly contentEncoding?: string;
+  /** When it stops being worth delivering. */
   readonly absoluteExpiryTime?: Time;
+  /** When it was made. */
   readonly creationTime?: Time;
   readonly groupId?: string;
   readonly groupSequence?: number;

@@ -76,7 +76,7 @@ export class Container {
     this.#wake(known);
     realm.onResumed?.(known.end);
     if (attach.desiredCapabilities.includes(STREAM_CAPABILITY)) {
-      known.link.terms = { ...known.link.terms, maxMessageSize: undefined };
+      known.link.terms = { ...known.link.terms, maxMessageBytes: undefined };
     }
     this.#answer(known.link, attachment, remote);
     return undefined;
@@ -128,7 +128,7 @@ export class Container {
   #create(key: string, attach: Attach, end: SendingEnd | ReceivingEnd, answer: Partial<LinkTerms>): WireLink {
     const scheduler = this.#scheduler;
     const resumable = this.#resumes(attach);
-    const { maxMessageSize: maxMessageBytes = this.#options.maxMessageBytes ?? MAX_MESSAGE_BYTES } = answer;
+    const { maxMessageBytes = this.#options.maxMessageBytes ?? MAX_MESSAGE_BYTES } = answer;
     const takesStreams = attach.desiredCapabilities.includes(STREAM_CAPABILITY) || ("streams" in end && end.streams);
     const announcesLimit = attach.role === "sender" && !takesStreams && maxMessageBytes !== Infinity;
     const terms: LinkTerms = {
@@ -136,7 +136,7 @@ export class Container {
       desiredCapabilities: [],
       properties: undefined,
       ...answer,
-      maxMessageSize: announcesLimit ? maxMessageBytes : undefined,
+      maxMessageBytes: announcesLimit ? maxMessageBytes : undefined,
       offeredCapabilities: [...(resumable ? [RESUME_CAPABILITY] : []), ...(answer.offeredCapabilities ?? [])],
     };
     const entry = (): Known | undefined => (this.#known.get(key)?.link === link ? this.#known.get(key) : undefined);

@@ -167,7 +167,7 @@ export class IncomingLinks {
     if (request.role === "sender") {
       const { maxMessageBytes = this.#context.maxMessageBytes } = options;
       const receiver = (handle = makeReceiver(runtime, terms, options, maxMessageBytes));
-      request.accept(receiver, { ...answer, maxMessageSize: maxMessageBytes });
+      request.accept(receiver, { ...answer, maxMessageBytes });
     } else {
       const guarantee = terms.sndSettleMode === "settled" ? "at-most-once" : options.guarantee;
       const sender = (handle = makeSender(runtime, terms, { ...options, guarantee }));

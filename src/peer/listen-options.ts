@@ -11,6 +11,7 @@ export interface LinkRequest {
   readonly address: string | undefined;
   /** The client's role: a `"sender"` wants to send to the address. */
   readonly role: Role;
+  /** The client's connection. */
   readonly remote: Remote;
   /** Everything that the client said about the link. */
   readonly terms: LinkTerms;
@@ -22,6 +23,7 @@ export interface ListenOptions extends WireOptions {
   readonly host?: string | undefined;
   /** 5672 by default, or 5671 with `tls`. With 0 the system picks one. */
   readonly port?: number | undefined;
+  /** Makes the port speak TLS, and nothing else. */
   readonly tls?: ServerTlsOptions | undefined;
   /** Has the last word on every login, with or without SASL: it returns the user's name, or refuses. */
   readonly authenticate?: Authenticate | undefined;

@@ -20,9 +20,11 @@ import { PeerCounterpart } from "./peer-counterpart.js";
 
 /** A listening service. Its own links, and its clients', meet at the addresses that they name. */
 export interface Peer extends Links, Closable {
+  /** This side's name. */
   readonly containerId: string;
   /** What a client on this machine connects to. The same port takes WebSocket. */
   readonly url: string;
+  /** The port that was bound. */
   readonly port: number;
   /**
    * The attaches that no local handle claims, those that already wait included, until the loop is left or the peer

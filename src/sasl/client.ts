@@ -4,8 +4,11 @@ import { describeCode, Refusal, SASL_CODE } from "./outcome.js";
 import { ScramClient } from "./scram-client.js";
 import { toBytes } from "./text.js";
 
+/** What a client logs in with. */
 export interface Credentials {
+  /** In place of the URL's. */
   readonly username?: string | undefined;
+  /** In place of the URL's. */
   readonly password?: string | undefined;
   /** An OAuth 2.0 bearer token, for XOAUTH2. */
   readonly token?: string | undefined;

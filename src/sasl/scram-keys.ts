@@ -4,9 +4,13 @@ import { toBase64, toBytes } from "./text.js";
 
 /** What a server keeps in place of a password. It is not enough to log in with. */
 export interface ScramVerifier {
+  /** Random bytes that were hashed with the password. */
   readonly salt: Uint8Array;
+  /** How many rounds the hashing took. */
   readonly iterations: number;
+  /** Checks a client's proof. */
   readonly storedKey: Uint8Array;
+  /** Proves the server to the client. */
   readonly serverKey: Uint8Array;
 }
 

@@ -15,11 +15,13 @@ interface CommonTlsOptions {
   readonly crl?: Pem | readonly Pem[] | undefined;
   /** `"TLSv1.2"` by default. */
   readonly minVersion?: "TLSv1.2" | "TLSv1.3" | undefined;
+  /** `"TLSv1.3"` by default. */
   readonly maxVersion?: "TLSv1.2" | "TLSv1.3" | undefined;
   /** An OpenSSL cipher list. */
   readonly ciphers?: string | undefined;
 }
 
+/** TLS for the side that connects. */
 export interface ClientTlsOptions extends CommonTlsOptions {
   /** The authorities to trust, in place of the well-known ones. */
   readonly ca?: Pem | readonly Pem[] | undefined;
@@ -29,6 +31,7 @@ export interface ClientTlsOptions extends CommonTlsOptions {
   readonly rejectUnauthorized?: boolean | undefined;
 }
 
+/** TLS for the side that listens. */
 export interface ServerTlsOptions extends CommonTlsOptions {
   /** The authorities that sign client certificates. Giving it makes a client certificate required. */
   readonly ca?: Pem | readonly Pem[] | undefined;

@@ -2,8 +2,11 @@ import type { Transport } from "./transport.js";
 
 /** Sees one connection's AMQP bytes, passwords included, inside any TLS or WebSocket. They last only for the call. */
 export interface Tap {
+  /** What this side wrote. */
   sent(bytes: Uint8Array): void;
+  /** What the other side wrote. */
   received(bytes: Uint8Array): void;
+  /** The connection has ended. */
   closed(): void;
 }
 

@@ -133,7 +133,7 @@ t.test("the management commands", async (t) => {
     parameters: [{ component: "shovel", vhost: "/", name: "mover", value: {} }],
   })}\r\n`;
   t.match(await run(t, ["definitions", "import", "-"], { env, input }), { code: 0, stdout: /mover/ });
-  t.match(await run(t, ["bindings", "delete", "amq.topic", "a/b", "--key", "x.#"], { env }), { code: 0 });
+  t.match(await run(t, ["bindings", "delete", "amq.topic", "a/b", "--routing-key", "x.#"], { env }), { code: 0 });
   t.same(await get("/api/exchanges/%2F/amq.topic/bindings/source"), []);
   const { node } = await get("/api/overview");
   const cells = async (command) => (await run(t, [command], { env })).stdout.split("\n")[1].split(/  +/);
@@ -159,5 +159,5 @@ t.test("users revoke and users delete close the user's connections", async (t) =
     await t.rejects(amqplib.connect(url), refusal);
   }
   t.match(await run(t, ["users", "--url", broker.httpUrl.replace("//", "//root:100%@")]), { code: 2, stderr: /%25/ });
-  t.match(await run(t, ["queues", "--vhost", ""], { env }), { code: 2, stderr: /cannot be used over HTTP/ });
+  t.match(await run(t, ["queues", "--virtual-host", ""], { env }), { code: 2, stderr: /cannot be used over HTTP/ });
 });

@@ -35,7 +35,7 @@ for (const [kind, start] of Object.entries(SERVERS)) {
     const { mock, openSender } = await sendingTo(t);
     t.has(mock.received("open")[0], { maxFrameSize: 128 * 1024, channelMax: 4095, idleTimeOut: 30_000 });
     t.equal(mock.received("begin")[0].handleMax, 65_535);
-    t.equal((await openSender()).theirs.maxMessageSize, 128 * 2 ** 20);
+    t.equal((await openSender()).theirs.maxMessageBytes, 128 * 2 ** 20);
   });
 
   test("maxFrameBytes", async (t) => {
@@ -122,8 +122,8 @@ for (const [kind, start] of Object.entries(SERVERS)) {
     t.match((await mock.expect("close")).error, { description: /33 bytes, and may have 32/ });
   });
 
-  test("maxSessions, and the handles of one", async (t) => {
-    const { url } = await start(t, { maxSessions: 2 });
+  test("maxSessionsPerConnection, and the handles of one", async (t) => {
+    const { url } = await start(t, { maxSessionsPerConnection: 2 });
     const mock = await mockSession(t, url);
     await mock.begin(1);
     mock.send("begin", WINDOWS, { channel: 2 });

@@ -7,7 +7,7 @@ import { acceptMany, connectTo, failure, link, mockSession, startPeer, withMock 
 const hex = (text) => Buffer.from(text.replaceAll(" ", ""), "hex");
 const WINDOWS = { nextOutgoingId: 0, incomingWindow: 10, outgoingWindow: 10 };
 const FRAMING = "amqp:connection:framing-error";
-const LIMITS = { maxFrameBytes: 4096, maxMessageBytes: 2000, maxSessions: 8 };
+const LIMITS = { maxFrameBytes: 4096, maxMessageBytes: 2000, maxSessionsPerConnection: 8 };
 
 /** What the mock does, given the link on which it sends; the frame that answers it; and that frame's condition. */
 const FAULTS = {

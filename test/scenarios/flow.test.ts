@@ -155,7 +155,7 @@ tap.test(
   "frames keep to the peer's size, and a message over its limit is refused here while the link lives",
   async (t) => {
     const { mock, openSender } = await withMock(t, {}, { maxFrameSize: 4096 });
-    const [sender, link] = await openSender({}, { maxMessageSize: 1_000_000 });
+    const [sender, link] = await openSender({}, { maxMessageBytes: 1_000_000 });
     link.flow(2);
     await sender.transfer({ body: new Uint8Array(500_000) });
     t.equal((await link.delivery()).message.body.length, 500_000);
@@ -217,11 +217,14 @@ tap.test("a session that the peer ends begins again, or fails alone if that cann
   t.same([outside.state, connection.state], ["attached", "connected"]);
 });
 
-tap.test("past maxSessions, opening a session or a streaming link fails, and closing one makes room", async (t) => {
-  const { connection } = await throughProxy(t, { listener: { maxSessions: 2 } });
-  const [first] = [await connection.openSession(), await connection.openSession()];
-  t.match(await failure(connection.openSession()), { code: "limit-exceeded" });
-  t.match(await failure(connection.openSender("q", { streaming: true })), { code: "limit-exceeded" });
-  await first.close();
-  await t.resolves(connection.openSession());
-});
+tap.test(
+  "past maxSessionsPerConnection, opening a session or a streaming link fails, and closing one makes room",
+  async (t) => {
+    const { connection } = await throughProxy(t, { listener: { maxSessionsPerConnection: 2 } });
+    const [first] = [await connection.openSession(), await connection.openSession()];
+    t.match(await failure(connection.openSession()), { code: "limit-exceeded" });
+    t.match(await failure(connection.openSender("q", { streaming: true })), { code: "limit-exceeded" });
+    await first.close();
+    await t.resolves(connection.openSession());
+  },
+);

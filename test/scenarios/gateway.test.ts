@@ -78,7 +78,7 @@ tap.test("an attach waits for its answer, and both sides see the other's terms",
     maxMessageBytes: 1000,
   });
   const sender = await opening;
-  t.match(sender.terms, { properties: { colour: "blue" }, offeredCapabilities: ["wish"], maxMessageSize: 1000 });
+  t.match(sender.terms, { properties: { colour: "blue" }, offeredCapabilities: ["wish"], maxMessageBytes: 1000 });
   t.equal(receiver.address, "q");
   t.match(await failure(link.accept()), { code: "invalid-argument", message: /already/ });
   t.throws(() => link.refuse(), { code: "invalid-argument" });

@@ -126,7 +126,7 @@ tap.test("by default both roles announce frames of 128 KiB, messages of 128 MiB 
   await client.attach("sender", "q");
   for (const mock of [server, client]) {
     t.match(mock.received("open"), [{ maxFrameSize: 128 * 1024, idleTimeOut: 30_000 }]);
-    t.match(mock.received("attach"), [{ maxMessageSize: 128 * 1024 * 1024 }]);
+    t.match(mock.received("attach"), [{ maxMessageBytes: 128 * 1024 * 1024 }]);
   }
 });
 

@@ -18,7 +18,7 @@ function termsFor({ name, guarantee, clientSends, maxMessageBytes }: Route, mixe
     target: { kind: "target", address: name },
     sndSettleMode: mixed ? "mixed" : guarantee === "at-most-once" ? "settled" : "unsettled",
     rcvSettleMode: guarantee === "exactly-once" ? "second" : "first",
-    maxMessageSize: clientSends || maxMessageBytes === Infinity ? undefined : maxMessageBytes,
+    maxMessageBytes: clientSends || maxMessageBytes === Infinity ? undefined : maxMessageBytes,
     offeredCapabilities: [],
     desiredCapabilities: guarantee === "exactly-once" ? [RESUME_CAPABILITY] : [],
     properties: undefined,

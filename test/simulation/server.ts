@@ -31,7 +31,7 @@ export class Server extends Station {
     if (request === undefined) return;
     this.#soon(() => {
       if (request.role === "receiver") request.accept(new Producer(this, route));
-      else request.accept(new Consumer(this, route), { maxMessageSize: route.maxMessageBytes });
+      else request.accept(new Consumer(this, route), { maxMessageBytes: route.maxMessageBytes });
     });
   }
 

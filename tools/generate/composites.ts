@@ -3,6 +3,8 @@ import type { FieldType } from "./field-types.js";
 
 export interface Field {
   readonly type: FieldType;
+  /** For the fields that users see. */
+  readonly doc?: string;
   readonly mandatory?: true;
   readonly default?: string | number | boolean;
   /** Written even when it equals the default. */
@@ -41,6 +43,7 @@ export interface Module {
 }
 
 const mandatory = (type: FieldType): Field => ({ type, mandatory: true });
+const told = (type: FieldType, doc: string, byDefault?: Field["default"]): Field => ({ type, doc, default: byDefault });
 const flag: Field = { type: "boolean", default: false };
 const shaped =
   (shape: Composite["shape"]) =>
@@ -92,7 +95,7 @@ const performatives = [
     unsettled: "unsettled",
     incompleteUnsettled: flag,
     initialDeliveryCount: "uint",
-    maxMessageSize: "ulong",
+    maxMessageBytes: "ulong",
     ...extensions,
   }),
   frame("flow", 0x13, "Updates the flow state of a session, and perhaps of a link (section 2.7.4).", {
@@ -163,12 +166,14 @@ const error = shaped("error")("error", 0x1d, "The details of an error (section 2
 
 const outcomes = [
   value("accepted", 0x24, "The receiver processed the message (section 3.4.2)."),
-  value("rejected", 0x25, "The message is invalid and cannot be processed (section 3.4.3).", { error: "error" }),
+  value("rejected", 0x25, "The message is invalid and cannot be processed (section 3.4.3).", {
+    error: told("error", "Why."),
+  }),
   value("released", 0x26, "The message was not processed, and can go to another receiver (section 3.4.4)."),
   value("modified", 0x27, "The message was not processed, and its node should change it (section 3.4.5).", {
-    deliveryFailed: "boolean",
-    undeliverableHere: "boolean",
-    messageAnnotations: "exactFields",
+    deliveryFailed: told("boolean", "Counts the delivery as failed, in the message's `deliveryCount`."),
+    undeliverableHere: told("boolean", "Keeps the message from coming over this link again."),
+    messageAnnotations: told("exactFields", "Merged into the message's own."),
   }),
 ];
 
@@ -186,25 +191,27 @@ const deliveryStates = [
 ];
 
 const terminus = {
-  address: "text",
-  durable: { type: "terminusDurability", default: "none" },
-  expiryPolicy: { type: "expiryPolicy", default: "session-end" },
-  timeout: { type: "uint", default: 0 },
-  dynamic: flag,
-  dynamicNodeProperties: "exactFields",
-} as const;
+  address: told("text", "The node's name."),
+  durable: told("terminusDurability", 'What of the terminus outlives a restart. `"none"` by default.', "none"),
+  expiryPolicy: told("expiryPolicy", 'When it starts to expire. `"session-end"` by default.', "session-end"),
+  timeoutMs: told("seconds", "How long it is kept from then on, rounded up to whole seconds. 0 by default.", 0),
+  dynamic: told("boolean", "Asks the other side to make a node, and to name it.", false),
+  dynamicNodeProperties: told("exactFields", "What that node is to be like, such as its lifetime policy."),
+};
+
+const capabilities = told("symbols", "The extensions that it supports, or asks for.");
 
 const termini = [
   value("source", 0x28, "Where a link's messages come from (section 3.5.3).", {
     ...terminus,
-    distributionMode: "symbol",
-    filter: "exactFields",
-    defaultOutcome: "outcome",
-    outcomes: "symbols",
-    capabilities: "symbols",
+    distributionMode: told("symbol", '`"move"` takes messages from the node, and `"copy"` leaves them there.'),
+    filter: told("exactFields", "Filters by name, each a described value. A message must pass them all."),
+    defaultOutcome: told("outcome", "The outcome of a delivery that is settled, or lost, without one."),
+    outcomes: told("symbols", "The descriptors of the outcomes that may be given."),
+    capabilities,
   }),
-  value("target", 0x29, "Where a link's messages go (section 3.5.4).", { ...terminus, capabilities: "symbols" }),
-  value("coordinator", 0x30, "The target that controls transactions (section 4.5.1).", { capabilities: "symbols" }),
+  value("target", 0x29, "Where a link's messages go (section 3.5.4).", { ...terminus, capabilities }),
+  value("coordinator", 0x30, "The target that controls transactions (section 4.5.1).", { capabilities }),
 ];
 
 const commands = [

@@ -43,16 +43,19 @@ function presence(field: NamedField): string {
 function emitTypes(composite: Composite): string[] {
   if (composite.shape === "error") return [];
   const fields = fieldsOf(composite);
-  const kind = hasKind(composite) ? [`  readonly kind: ${quote(composite.name)};`] : [];
+  const kind = hasKind(composite)
+    ? ["  /** The standard's name for it. */", `  readonly kind: ${quote(composite.name)};`]
+    : [];
   const declare = (name: string, members: string[]): string[] => [
     `/** ${composite.doc} */`,
     `export interface ${name} {`,
     ...members,
     "}",
   ];
-  const written = fields.map(({ name, mandatory, code }) =>
+  const written = fields.flatMap(({ name, mandatory, code, doc }) => [
+    ...(doc === undefined ? [] : [`  /** ${doc} */`]),
     mandatory ? `  readonly ${name}: ${code.type};` : `  readonly ${name}?: ${code.initType ?? code.type} | undefined;`,
-  );
+  ]);
   if (composite.shape === "value") return declare(readType(composite), [...kind, ...written]);
   const read = fields.map(
     (field) => `  readonly ${field.name}: ${field.code.type}${fallback(field) ? "" : " | undefined"};`,

@@ -53,6 +53,7 @@ export const FIELD_TYPES = {
   ushort: simple("number", "ushort"),
   uint: simple("number", "uint"),
   ulong: simple("number", "ulong"),
+  seconds: simple("number", "seconds"),
   timestamp: { ...simple('Typed<"timestamp">', "timestamp"), initType: 'Date | Typed<"timestamp">' },
   binary: simple("Uint8Array", "binary"),
   deliveryTag: simple("Uint8Array", "deliveryTag"),

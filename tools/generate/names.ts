@@ -3,7 +3,10 @@ import type { Module } from "./composites.js";
 
 /** As the standard spells it. */
 function spell(field: string): string {
-  return field.replace(/Ms$/, "").replace(/[A-Z]/g, (capital) => `-${capital.toLowerCase()}`);
+  return field
+    .replace(/Ms$/, "")
+    .replace(/Bytes$/, "Size")
+    .replace(/[A-Z]/g, (capital) => `-${capital.toLowerCase()}`);
 }
 
 export function emitNames(modules: readonly Module[]): string {

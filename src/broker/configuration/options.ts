@@ -16,14 +16,21 @@ export function isDatabaseUrl(store: string | undefined): store is `postgres${st
 
 /** Each key that ends in `File` names a file to read in place of the contents. */
 interface TlsFiles {
+  /** A file to read `cert` from. */
   readonly certFile?: string | undefined;
+  /** A file to read `key` from. */
   readonly keyFile?: string | undefined;
+  /** A file to read `pfx` from. */
   readonly pfxFile?: string | undefined;
+  /** A file to read `ca` from. */
   readonly caFile?: string | undefined;
+  /** A file to read `crl` from. */
   readonly crlFile?: string | undefined;
+  /** A file to read `passphrase` from. */
   readonly passphraseFile?: string | undefined;
 }
 
+/** TLS for one of the broker's ports. */
 export interface BrokerTlsOptions extends ServerTlsOptions, TlsFiles {}
 
 /** One port, which takes AMQP 1.0, AMQP 0-9-1 and WebSocket. */
@@ -32,6 +39,7 @@ export interface ListenerOptions {
   readonly host?: string | undefined;
   /** 5672 by default, or 5671 with `tls`. With 0 the system picks one. */
   readonly port?: number | undefined;
+  /** Makes the port speak TLS, and nothing else. */
   readonly tls?: BrokerTlsOptions | undefined;
   /** Lets clients in that do not say who they are. */
   readonly allowAnonymous?: boolean | undefined;
@@ -74,17 +82,23 @@ export interface ClusterOptions {
 
 /** What one user, or one virtual host, may have in all. There is no limit by default. */
 export interface Quota {
+  /** How many connections, of either protocol. */
   readonly maxConnections?: number | undefined;
+  /** How many links, over all of them. */
   readonly maxLinks?: number | undefined;
 }
 
 /** Limits on the whole broker. docs/configuration.md has the defaults. */
 export interface BrokerLimits {
+  /** How many connections there may be, of both protocols together. */
   readonly maxConnections?: number | undefined;
+  /** How many links one connection may have. */
   readonly maxLinksPerConnection?: number | undefined;
   /** How many sessions one connection may have. */
-  readonly maxSessions?: number | undefined;
+  readonly maxSessionsPerConnection?: number | undefined;
+  /** The largest frame to accept. */
   readonly maxFrameBytes?: number | undefined;
+  /** The largest message to accept. */
   readonly maxMessageBytes?: number | undefined;
   /** How much of the messages that one connection interleaves may have arrived, besides the one that is growing. */
   readonly maxUnfinishedBytes?: number | undefined;
@@ -106,15 +120,18 @@ export interface BrokerLimits {
   readonly minFreeDiskBytes?: number | undefined;
   /** How much one transaction may hold. */
   readonly maxTransactionBytes?: number | undefined;
+  /** How many transactions one connection may have open. */
   readonly maxTransactionsPerConnection?: number | undefined;
   /** A transaction that is open for longer is rolled back. */
   readonly transactionTimeoutMs?: number | undefined;
-  /** How many prepared transactions a virtual host may have, and how much they may hold together. */
+  /** How many prepared transactions a virtual host may have. */
   readonly maxPreparedTransactions?: number | undefined;
+  /** How much they may hold together. */
   readonly maxPreparedBytes?: number | undefined;
 }
 
 export const USER_ROLES = ["administrator", "monitoring", "impersonator"] as const;
+/** What a user may do beyond its permissions. docs/configuration.md explains each. */
 export type UserRole = (typeof USER_ROLES)[number];
 
 interface InVirtualHost {
@@ -134,41 +151,57 @@ export interface Permission extends InVirtualHost {
 
 /** A user with no password logs in with a certificate that has this name as its common name. */
 export interface UserDefinition {
+  /** What it logs in as. */
   readonly name: string;
+  /** For SCRAM-SHA-256 and PLAIN. Only a verifier of it is stored. */
   readonly password?: string | undefined;
   /** A file that holds the password. */
   readonly passwordFile?: string | undefined;
+  /** None by default. */
   readonly roles?: readonly UserRole[] | undefined;
   /** By default, everything in the virtual host `"/"`. */
   readonly permissions?: readonly Permission[] | undefined;
+  /** Over all its connections. */
   readonly limits?: Quota | undefined;
 }
 
+/** A namespace of queues, exchanges and subscriptions. */
 export interface VirtualHostDefinition {
+  /** What clients ask for. */
   readonly name: string;
+  /** Over all its connections. */
   readonly limits?: Quota | undefined;
 }
 
+/** A queue to declare at each start. */
 export interface QueueDefinition extends InVirtualHost, Omit<QueueOptions, "signal" | "exclusive"> {
+  /** The queue's name. */
   readonly name: string;
 }
 
+/** An exchange to declare at each start. */
 export interface ExchangeDefinition extends InVirtualHost, Omit<ExchangeOptions, "signal"> {
+  /** The exchange's name. */
   readonly name: string;
 }
 
+/** A binding to make at each start. */
 export type BindingDefinition = InVirtualHost & Binding;
 
 /** A queue here that feeds an address on another AMQP 1.0 broker or peer, or is fed by one. Give `to` or `from`. */
 export interface ForwardDefinition
   extends InVirtualHost, Pick<ConnectOptions, "username" | "password" | "dialect" | "containerId"> {
+  /** The queue on this broker. */
   readonly queue: string;
+  /** Where the queue's messages go, on the far side. */
   readonly to?: Destination | undefined;
+  /** Where they come from, on the far side. */
   readonly from?: Destination | SubscriptionAddress | undefined;
   /** The far side, or several to fail over between. The path of a URL is the virtual host there. */
   readonly url: string | readonly string[];
   /** A file that holds the password. */
   readonly passwordFile?: string | undefined;
+  /** For amqps and wss. */
   readonly tls?: (ClientTlsOptions & TlsFiles) | undefined;
   /** How long to wait after a failure or a refusal. */
   readonly reconnect?: Pick<ReconnectOptions, "minDelayMs" | "maxDelayMs"> | undefined;
@@ -184,7 +217,9 @@ export interface BrokerOptions extends ListenerOptions, WaitOptions {
   readonly http?: HttpOptions | false | undefined;
   /** The folder in which to keep what is durable; a `postgres://` URL, for a cluster; or `"memory"`, the default. */
   readonly store?: string | undefined;
+  /** Only with a `postgres://` store. */
   readonly cluster?: ClusterOptions | undefined;
+  /** Limits on the whole broker. */
   readonly limits?: BrokerLimits | undefined;
   /** Those other than `"/"`, which always exists, and `"/"` itself if it has limits. */
   readonly virtualHosts?: readonly VirtualHostDefinition[] | undefined;
@@ -192,10 +227,13 @@ export interface BrokerOptions extends ListenerOptions, WaitOptions {
   readonly users?: readonly UserDefinition[] | undefined;
   /** By default, anonymous clients may do everything while there is no user, and nothing once there is one. */
   readonly anonymousPermissions?: readonly Permission[] | undefined;
-  /** Declared at each start, before any client is let in. So are `exchanges` and `bindings`. */
+  /** Declared at each start, before any client is let in. */
   readonly queues?: readonly QueueDefinition[] | undefined;
+  /** Declared at each start. */
   readonly exchanges?: readonly ExchangeDefinition[] | undefined;
+  /** Made at each start. */
   readonly bindings?: readonly BindingDefinition[] | undefined;
+  /** Queues that feed other brokers, or are fed by them. */
   readonly forwards?: readonly ForwardDefinition[] | undefined;
   /** Names the broker to its clients. Random by default. */
   readonly containerId?: string | undefined;

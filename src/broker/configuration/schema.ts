@@ -114,7 +114,7 @@ const inFile = {
   limits: section({
     maxConnections: limit(),
     maxLinksPerConnection: limit(),
-    maxSessions: integer(1, 65536),
+    maxSessionsPerConnection: integer(1, 65536),
     maxFrameBytes: integer(MIN_MAX_FRAME_BYTES, 2 ** 30),
     maxMessageBytes: limit(),
     maxUnfinishedBytes: limit(),

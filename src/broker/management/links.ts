@@ -38,7 +38,7 @@ export class ManagementLinks {
     const answer = { properties: { paired: true } };
     if (request.role === "sender") {
       const requests = new Requests(this.#perform, () => this.#replies.get(name));
-      return request.accept(requests, { ...answer, maxMessageSize: MAX_REQUEST_BYTES });
+      return request.accept(requests, { ...answer, maxMessageBytes: MAX_REQUEST_BYTES });
     }
     const replies: Replies = new Replies(this.#scheduler, sndSettleMode !== "unsettled", () => {
       if (this.#replies.get(name) === replies) this.#replies.delete(name);

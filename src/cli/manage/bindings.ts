@@ -4,7 +4,7 @@ import { path, type Row } from "./api.js";
 import { type Call, inVhost, Verbs, withArguments } from "./verb.js";
 
 interface BindingFlags {
-  readonly key?: string;
+  readonly routingKey?: string;
   readonly toExchange?: true;
   readonly argument?: Row;
 }
@@ -12,7 +12,7 @@ interface BindingFlags {
 function options(): Option[] {
   return [
     inVhost(),
-    new Option("--key <key>", "the routing key or pattern (default: empty)"),
+    new Option("--routing-key <key>", "the routing key or pattern (default: empty)"),
     new Option("--to-exchange", "the destination is an exchange, not a queue"),
     withArguments(),
   ];
@@ -35,18 +35,21 @@ export function defineBindings(program: Command): void {
   verbs.add<BindingFlags>(
     "add <exchange> <destination>",
     "bind a queue to an exchange",
-    "add events jobs --key 'order.*'",
+    "add events jobs --routing-key 'order.*'",
     options(),
     (call) =>
-      call.api.text("POST", between(call), { routing_key: call.flags.key ?? "", arguments: call.flags.argument ?? {} }),
+      call.api.text("POST", between(call), {
+        routing_key: call.flags.routingKey ?? "",
+        arguments: call.flags.argument ?? {},
+      }),
   );
   verbs.add<BindingFlags>(
     "delete <exchange> <destination>",
     "delete the binding with this key and these arguments",
-    "delete events jobs --key 'order.*'",
+    "delete events jobs --routing-key 'order.*'",
     options(),
     async (call) => {
-      const { key = "", argument = {} } = call.flags;
+      const { routingKey: key = "", argument = {} } = call.flags;
       const all = await call.api.json("GET", between(call));
       const binding = all.find((row) => row["routing_key"] === key && isDeepStrictEqual(row["arguments"], argument));
       if (binding === undefined) throw new Error("No binding between them has that key and those arguments.");

@@ -10,8 +10,8 @@ interface Imported {
   readonly skipped?: readonly Row[];
 }
 
-function pathOf({ vhost }: { readonly vhost?: string }): string {
-  return vhost === undefined ? path`definitions` : path`definitions/${vhost}`;
+function pathOf({ virtualHost }: { readonly virtualHost?: string }): string {
+  return virtualHost === undefined ? path`definitions` : path`definitions/${virtualHost}`;
 }
 
 /** Through text, so that a number too large for JavaScript keeps its digits. */

@@ -9,8 +9,8 @@ import { Api, type ApiFlags, path, type Row } from "./api.js";
 export interface Call<Flags> extends Context {
   readonly api: Api;
   readonly args: readonly [string, string];
-  readonly flags: Flags & { readonly vhost?: string; readonly json?: boolean };
-  /** The one that `--vhost` names, or the default one. */
+  readonly flags: Flags & { readonly virtualHost?: string; readonly json?: boolean };
+  /** The one that `--virtual-host` names, or the default one. */
   readonly vhost: string;
 }
 
@@ -39,7 +39,7 @@ export function defineCall<Flags = object>(
   setAction(command, async (context) => {
     const flags = command.opts<ApiFlags & Call<Flags>["flags"]>();
     const args = command.processedArgs as [string, string];
-    await run({ ...context, api: new Api(flags, context), args, flags, vhost: flags.vhost ?? "/" });
+    await run({ ...context, api: new Api(flags, context), args, flags, vhost: flags.virtualHost ?? "/" });
   });
 }
 
@@ -71,15 +71,21 @@ export class Verbs {
   /** The verb that shows a collection, of one virtual host or of all. */
   list(columns: Columns): void {
     const name = this.#group.name();
-    this.add("list", `show the ${name}`, "list --vhost shop", [inVhost("all"), asJson()], async ({ api, flags }) => {
-      const target = flags.vhost === undefined ? path`${name}` : path`${name}/${flags.vhost}`;
-      await show(await api.json("GET", target), columns, flags);
-    });
+    this.add(
+      "list",
+      `show the ${name}`,
+      "list --virtual-host shop",
+      [inVhost("all"), asJson()],
+      async ({ api, flags }) => {
+        const target = flags.virtualHost === undefined ? path`${name}` : path`${name}/${flags.virtualHost}`;
+        await show(await api.json("GET", target), columns, flags);
+      },
+    );
   }
 }
 
 export function inVhost(otherwise = "/"): Option {
-  return new Option("--vhost <name>", `the virtual host (default: ${otherwise})`);
+  return new Option("--virtual-host <name>", `the virtual host (default: ${otherwise})`);
 }
 
 export function asJson(): Option {

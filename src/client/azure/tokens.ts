@@ -7,6 +7,7 @@ import type { AccessKey } from "./connection-string.js";
 
 /** A Microsoft Entra ID access token. */
 export interface AzureToken {
+  /** The token itself. */
   readonly token: string;
   /** When it expires, in milliseconds since 1970. */
   readonly expiresOnTimestamp: number;

@@ -44,15 +44,21 @@ export type Binding = {
 
 /** A queue as the broker reports it. */
 export interface QueueInfo {
+  /** Its name. */
   readonly name: string;
   /** Such as `"classic"`, `"quorum"` or `"stream"`. */
   readonly type: string;
+  /** Whether it outlives a restart of the broker. */
   readonly durable: boolean;
+  /** Whether it belongs to one connection. */
   readonly exclusive: boolean;
+  /** Whether it goes when its last receiver has left. */
   readonly autoDelete: boolean;
+  /** The settings that it was declared with. */
   readonly arguments: Arguments;
   /** How many messages are ready to be delivered. */
   readonly messageCount: number;
+  /** How many receivers it has. */
   readonly consumerCount: number;
 }
 

@@ -27,16 +27,19 @@ export interface Tracer {
  * await connect(url, { tracing: opentelemetry });
  */
 export interface OpenTelemetry {
+  /** Makes spans. */
   readonly trace: {
     getTracer(name: string): Tracer;
     getSpanContext(context: Context): object | undefined;
     setSpan(context: Context, span: Span): Context;
     deleteSpan(context: Context): Context;
   };
+  /** Keeps the active span. */
   readonly context: {
     active(): Context;
     with<T>(context: Context, work: () => T): T;
   };
+  /** Carries it in messages. */
   readonly propagation: {
     inject(context: Context, carrier: Record<string, string>): void;
     extract(context: Context, carrier: Record<string, string>): Context;

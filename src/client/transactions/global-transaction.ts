@@ -14,6 +14,7 @@ export interface TransactionOptions extends WaitOptions {
 
 /** A transaction that can commit in two phases, and so together with one in a database. */
 export interface GlobalTransaction extends Transaction {
+  /** The id by which any connection can commit it or roll it back, once it is prepared. */
   readonly globalId: string;
   /**
    * Waits for the transaction's sends, and resolves when the broker has promised that a commit will succeed. From then
@@ -25,9 +26,11 @@ export interface GlobalTransaction extends Transaction {
 
 /** A transaction that waits to be committed or rolled back. */
 export interface PreparedTransaction {
+  /** What `commitPrepared` and `rollbackPrepared` take. */
   readonly globalId: string;
   /** Who prepared it. Undefined when anonymous. */
   readonly user: string | undefined;
+  /** By the broker's clock. */
   readonly preparedAt: Date;
   /** How many messages it has sent, which nobody sees yet. */
   readonly sentCount: number;

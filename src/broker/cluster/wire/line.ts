@@ -154,7 +154,7 @@ function termsFor(name: string, request: LinkRequest): LinkTerms {
     sndSettleMode: kind === "calls" || kind === "answers" ? "settled" : "unsettled",
     // Only for a receiver that does so itself does a member wait for the owner's settlement.
     rcvSettleMode: kind === "handouts" ? "second" : "first",
-    maxMessageSize: undefined,
+    maxMessageBytes: undefined,
     offeredCapabilities: [],
     desiredCapabilities: [],
     properties: { [REQUEST_PROPERTY]: encode(request) },
