@@ -10,7 +10,6 @@ import { numberIn } from "../plain.js";
 import { isElsewhere } from "../posting.js";
 import { FAILED } from "../queue/handout.js";
 import { Outlet } from "../queue/outlet.js";
-import type { QueueNode } from "../queue/queue-node.js";
 import { Coordinator } from "../transactions/coordinator.js";
 import { type Resolved, hintIn, resolve } from "./addresses.js";
 import type { Caller } from "./caller.js";
@@ -18,7 +17,7 @@ import { type Destination, destinationAt, relayed } from "./destinations.js";
 import { type DynamicNode, createDynamic } from "./dynamic.js";
 import { Publisher } from "./publisher.js";
 import { refused } from "./refusals.js";
-import { candidatesFor, lookUp, subscribe } from "./subscriptions.js";
+import { type Subscribed, candidatesFor, lookUp, subscribe } from "./subscriptions.js";
 import type { VirtualHost } from "./virtual-host.js";
 
 /** What a broker's open offers. */
@@ -133,9 +132,7 @@ async function orRelease(step: Promise<void>, release: (() => void) | undefined)
 }
 
 /** The queue that a receiver is to be served from, and how. */
-interface Supply {
-  readonly queue: QueueNode;
-  readonly source: Source;
+interface Supply extends Subscribed {
   readonly filter?: FilterSet | undefined;
   readonly browse?: boolean | undefined;
   readonly isSubscription: boolean;
@@ -148,8 +145,8 @@ function supplyFor(host: VirtualHost, caller: Caller, terms: LinkTerms): Supply 
   const filter = compileFilters(asked.filter, caller);
   const { node, fields, release } = nodeAt(host, caller, asked);
   if (node.kind !== "queue") {
-    const { queue, source } = subscribe(host, caller, terms, node.distributor, node.key);
-    return { queue, source: { ...source, ...fields }, isSubscription: true, release };
+    const subscribed = subscribe(host, caller, terms, node.distributor, node.key);
+    return { ...subscribed, source: { ...subscribed.source, ...fields }, isSubscription: true, release };
   }
   const queue = host.queue(caller, node.queue.name);
   if (queue.creator !== caller || queue.definition.exclusive) caller.demand("read", "queue", queue.name);
@@ -169,13 +166,13 @@ async function joinReceiver(host: VirtualHost, caller: Caller, request: Receiver
   const { terms } = request;
   const { registry, journal } = host.context;
   for (const candidate of candidatesFor(host, caller, terms)) if (isElsewhere(candidate)) await candidate.refresh();
-  const { queue, source, filter, browse, isSubscription, release } = host.allOrNothing(() =>
+  const { queue, source, filter, browse, isSubscription, release, verify } = host.allOrNothing(() =>
     supplyFor(host, caller, terms),
   );
   const isAlone = isSubscription && source.capabilities?.includes("shared") !== true;
   // The answer promises that messages will be kept for it from now on.
   const agreement = registry.agreed();
-  if (agreement !== undefined) await orRelease(agreement, release);
+  if (agreement !== undefined) await orRelease(agreement.then(verify), release);
   if (isSubscription && queue.persistent) await journal.synced();
   if (isAlone && queue.consumerCount > 0) {
     throw refused("resource-locked", "the subscription has a receiver, and is not shared");

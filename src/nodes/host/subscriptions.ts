@@ -5,7 +5,7 @@ import { type FilterSet, compileFilters } from "../filters/filter-set.js";
 import type { QueueNode } from "../queue/queue-node.js";
 import type { Distributor } from "../routing/distributor.js";
 import type { Caller } from "./caller.js";
-import type { BindingDefinition, Subscription } from "./definitions.js";
+import { type BindingDefinition, type Subscription, identityOf } from "./definitions.js";
 import { checkLength } from "./names.js";
 import { refused } from "./refusals.js";
 import { RESERVED_PREFIX, type VirtualHost } from "./virtual-host.js";
@@ -14,6 +14,8 @@ import { RESERVED_PREFIX, type VirtualHost } from "./virtual-host.js";
 export interface Subscribed {
   readonly queue: QueueNode;
   readonly source: Source;
+  /** For when every broker has had its say. Throws if one was first with the name, or has deleted the topic. */
+  readonly verify?: () => void;
 }
 
 /** What follows a "|" in a link's name only tells a connection's links apart. */
@@ -56,11 +58,33 @@ export function subscribe(
   const queue =
     existing(host, caller, name, subscription, filters) ?? host.addQueue({ ...definition, subscription }, undefined);
   // Also for one that exists, whose topic may have been deleted and made again.
-  const { key: routingKey, arguments: args } = routeFor(distributor, subscription, filters);
-  const binding = { source: distributor.name, destination: name, toQueue: true, key: routingKey, arguments: args };
-  host.addBinding(binding, distributor, queue);
+  host.addBinding(bindingFor(distributor, name, subscription, filters), distributor, queue);
   applyFilter(host, queue, caller);
-  return { queue, source: { ...sourceOf(queue, global), address: asked.address } };
+  const source = { ...sourceOf(queue, global), address: asked.address };
+  return { queue, source, verify: () => verify(host, queue, distributor, subscription, filters) };
+}
+
+function verify(
+  host: VirtualHost,
+  queue: QueueNode,
+  topic: Distributor,
+  asked: Subscription,
+  filters: FilterSet,
+): void {
+  const identityFor = (subscription: Subscription, set: FilterSet): string =>
+    identityOf(bindingFor(topic, queue.name, subscription, set));
+  const identity = identityFor(asked, filters);
+  const binding = host.distributors.get(topic.name)?.outgoing.get(identity);
+  const held = queue.definition.subscription!;
+  if (!isAlike(held, asked, filters)) {
+    const isShared =
+      held.topic === topic.name && identityFor(held, compileFilters(held.filter, undefined)) === identity;
+    if (binding !== undefined && !isShared) host.removeBindings([binding]);
+    throw inUse();
+  }
+  if (binding !== undefined || queue.deleted) return;
+  if (queue.definition.autoDelete) queue.deleteIf({ ifUnused: true }).catch(() => undefined);
+  throw host.missing("exchange", topic.name);
 }
 
 /** For an attach with no source, which asks for the durable subscription of that name, mostly in order to delete it. */
@@ -92,14 +116,27 @@ function existing(
 ): QueueNode | undefined {
   const queue = host.queues.get(name);
   if (queue === undefined) return undefined;
-  const { topic, key, shared, filter } = queue.definition.subscription!;
-  const alike =
-    topic === asked.topic && key === asked.key && compileFilters(filter, undefined).signature === filters.signature;
+  const { topic, shared } = queue.definition.subscription!;
+  const alike = isAlike(queue.definition.subscription!, asked, filters);
   if (queue.consumerCount > 0 && !(alike && shared && asked.shared)) throw inUse();
   if (alike) return queue;
   caller.demand("read", "exchange", topic);
   host.removeQueue(queue);
   return undefined;
+}
+
+function isAlike({ topic, key, filter }: Subscription, asked: Subscription, { signature }: FilterSet): boolean {
+  return topic === asked.topic && key === asked.key && compileFilters(filter, undefined).signature === signature;
+}
+
+function bindingFor(
+  topic: Distributor,
+  queue: string,
+  subscription: Subscription,
+  filters: FilterSet,
+): BindingDefinition {
+  const { key, arguments: args } = routeFor(topic, subscription, filters);
+  return { source: topic.name, destination: queue, toQueue: true, key, arguments: args };
 }
 
 /** The binding that stands for a subscription, and whether it does all that the subscription's binding filters ask. */
