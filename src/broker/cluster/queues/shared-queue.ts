@@ -177,9 +177,12 @@ export class SharedQueue extends QueueNode {
 
   override async deleteIf({ ifUnused, ifEmpty }: DeleteConditions): Promise<number> {
     const conditions = { ifUnused, ifEmpty };
-    return (
-      (await (this.kept?.deleteIf(conditions) ?? this.cluster.registry.await(this.ask("deleteQueue", conditions)))) ?? 0
-    );
+    if (this.kept !== undefined) return this.kept.deleteIf(conditions);
+    const { registry, leaseMs } = this.cluster;
+    const deleting = this.ask("deleteQueue", conditions);
+    // Every attach waits for the errands, so one that is stuck must not count.
+    if (this.line !== undefined) void registry.await(waitFor(deleting, undefined, leaseMs));
+    return (await deleting) ?? 0;
   }
 
   override delete(): void {
