@@ -55,11 +55,11 @@ export class DeadLetters {
       queue.counts.givenUp++;
       this.#stopWaitingFor(weight);
     };
+    if (letter.queues.some(isElsewhere)) return this.#sendAhead(letter, entry, onGone);
     const retry = (): void => {
       this.#stopWaitingFor(weight);
       this.giveUp(entry, reason);
     };
-    if (letter.queues.some(isElsewhere)) return this.#sendAhead(letter, entry, onGone, retry);
     const work = new Work(queue.context);
     this.#add(work, letter);
     work.remove(entry);
@@ -90,16 +90,23 @@ export class DeadLetters {
   }
 
   /** No one commit reaches two brokers, so the entry stays until its letter has arrived. A crash between leaves both. */
-  #sendAhead(letter: Post, entry: Entry, onGone: () => void, retry: () => void): void {
+  #sendAhead(letter: Post, entry: Entry, onGone: () => void): void {
     const queue = this.#queue;
-    post(letter.message, letter.queues, {
-      onPosted: (failure) => {
-        if (failure?.condition === "amqp:internal-error") return void queue.context.timers.after(RETRY_MS, retry);
+    let awaited = letter.queues.length;
+    // Each by itself, so that one which keeps failing does not fill the others with copies.
+    const sendTo = (target: QueueNode): void => {
+      const onPosted = (failure: AmqpError | undefined): void => {
+        if (failure?.condition === "amqp:internal-error") {
+          return void queue.context.timers.after(RETRY_MS, () => queue.deleted || sendTo(target));
+        }
         if (failure !== undefined) this.#onLost(letter);
+        if (--awaited > 0) return;
         queue.remove(entry);
         onGone();
-      },
-    });
+      };
+      post(letter.message, [target], { onPosted });
+    };
+    for (const target of letter.queues) sendTo(target);
   }
 
   #onLost({ message }: Post): void {
