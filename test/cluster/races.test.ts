@@ -187,3 +187,67 @@ tap.test("a request that finds no owner says why", async (t) => {
   await gateway.close({ timeoutMs: 1000 });
   t.match(await sent, { message: /no member that owns queues/ });
 });
+
+tap.test("of two subscriptions with one name, the loser leaves no binding behind", async (t) => {
+  const members = await startMembers(t, postgres, named("a"), named("b"));
+  const topics = ["red", "blue"];
+  for (const topic of topics) await put(members[0], { topic }, ["for nobody"]);
+  const connections = await Promise.all(members.map(({ url }) => connectTo(t, url, { containerId: "reader" })));
+  const results = await Promise.allSettled(
+    connections.map((connection, n) => connection.openReceiver({ topic: topics[n], subscription: "mine" })),
+  );
+  t.strictSame(results.map(({ reason }) => reason?.condition).sort(), ["amqp:resource-locked", undefined]);
+  const winner = results.findIndex(({ status }) => status === "fulfilled");
+  for (const n of [1 - winner, winner]) await put(members[1 - winner], { topic: topics[n] }, [topics[n]]);
+  t.equal((await results[winner].value.receive()).message.body, topics[winner]);
+});
+
+tap.test("a subscription that races with the end of its exchange either holds or fails", async (t) => {
+  const [a, b] = await startMembers(t, postgres, named("a"), named("b"));
+  await a.declareQueue("old");
+  for (const exchange of ["x", "y", "z"]) {
+    await a.declareExchange(exchange, { type: "fanout", autoDelete: true });
+    await a.bind({ exchange, queue: "old" });
+    const conditionOf = (opening) =>
+      opening.then(
+        () => undefined,
+        ({ condition }) => condition,
+      );
+    const [answer] = await Promise.all([
+      conditionOf(b.openReceiver({ exchange })),
+      a.unbind({ exchange, queue: "old" }),
+    ]);
+    t.equal(answer, await conditionOf(a.openSender({ exchange })));
+  }
+});
+
+tap.test("a delete that waits for a member does not hold up other requests", async (t) => {
+  const { owner, gateway, proxy } = await startApart(t);
+  await owner.declareQueue("q");
+  part(proxy);
+  await until(() => proxy.dials.all.length > 1);
+  const deleted = gateway.deleteQueue("q");
+  t.notOk(await staysPending(gateway.openSender({ exchange: "amq.fanout" }), 4000));
+  proxy.refusing = false;
+  await deleted;
+  t.equal(await owner.queueInfo("q"), undefined);
+});
+
+tap.test("a dead letter that one owner cannot store is not repeated in the other queues", async (t) => {
+  const { 0: a, store } = await startMembers(t, postgres, named("a"), named("b"));
+  await a.declareQueue("in", { arguments: { "x-dead-letter-exchange": "amq.fanout" } });
+  for (const queue of ["there", "here"]) {
+    await a.declareQueue(queue);
+    await a.bind({ exchange: "amq.fanout", queue });
+  }
+  t.strictSame(await ownersIn(store), { in: "a", there: "b", here: "a" });
+  await (await a.openSender("in")).send({ durable: true, body: "dead" });
+  const [{ queue }] = await postgres.query(`select queue from ${tableIn(store, "definitions")} where owner = 2`);
+  const entries = tableIn(store, "entries");
+  await postgres.query(`alter table ${entries} add constraint broken check (queue <> ${queue})`);
+  await (await take(a, "in", 1))[0].reject("no");
+  await lull(500);
+  await postgres.query(`alter table ${entries} drop constraint broken`);
+  await until(async () => (await a.queueInfo("there")).messageCount === 1);
+  t.strictSame(await contentsOf(a, "here"), ["dead"]);
+});
