@@ -1,5 +1,4 @@
 import type { Queue } from "../../../nodes/queue/queue.js";
-import type { Alarm } from "../../../nodes/timers.js";
 import type { Cluster } from "../cluster.js";
 import type { Guest } from "../wire/guest.js";
 
@@ -12,7 +11,7 @@ export class Absentees {
   readonly #queue: Queue;
   /** By epoch: its connection at the last look, if it had one. */
   readonly #guests = new Map<number, Guest | undefined>();
-  #alarm: Alarm | undefined = undefined;
+  #watching = false;
 
   constructor(cluster: Cluster, queue: Queue) {
     this.#cluster = cluster;
@@ -28,7 +27,7 @@ export class Absentees {
     if (this.#cluster.roster.hasGone(epoch)) return;
     this.#guests.set(epoch, undefined);
     this.#queue.members.awaitAbsent(true);
-    this.#alarm ??= this.#queue.context.timers.after(RETURN_MS, () => this.#look());
+    if (!this.#watching) this.#watch();
   }
 
   delete(epoch: number): void {
@@ -44,7 +43,12 @@ export class Absentees {
       if (earlier?.open === true) this.delete(epoch);
       else this.#guests.set(epoch, this.#cluster.port.guest(epoch));
     }
+    this.#watch();
+  }
+
+  #watch(): void {
     const { deleted, context } = this.#queue;
-    this.#alarm = this.size === 0 || deleted ? undefined : context.timers.after(RETURN_MS, () => this.#look());
+    this.#watching = this.size > 0 && !deleted;
+    if (this.#watching) context.timers.after(RETURN_MS, () => this.#look());
   }
 }
