@@ -164,6 +164,8 @@ tap.test("a member that does not answer is shown as such, and keeps no request w
   await connectTo(t, owner.url);
   const [{ name }] = await shows(t, api, "/api/connections", [{ node: "owner" }]);
   proxy.stall();
+  // On a slow machine the connection times out, and the next would get through.
+  proxy.refusing = true;
   await shows(t, api, Q, [{ node: "owner", state: "down", stall: "no-owner", messages: null, consumers: null }]);
   await shows(t, api, "/api/nodes/owner", { running: true, reachable: false, queues: 1, connections: null });
   await shows(t, api, "/api/overview", { cluster: { reachable_members: 1 }, object_totals: { uncounted_queues: 1 } });
@@ -177,6 +179,7 @@ tap.test("a member that does not answer is shown as such, and keeps no request w
   ]);
   t.same(new Set(refusals.map(({ status }) => status)), new Set([503]));
   t.match((await run(t, ["members", "--url", gateway.httpUrl])).stdout, /^owner +no answer +1 +- /m);
+  proxy.refusing = false;
   proxy.resume();
   await shows(t, api, Q, [{ state: "running", messages: 1 }]);
 });
