@@ -175,4 +175,25 @@ await withPeer(t, "an operator uses the console in Chromium", setUp, async (t, {
     await t.rejects(ada.declareQueue("theirs"), { condition: "amqp:unauthorized-access" });
     await finish();
   });
+
+  await t.test("a disguised name, a queue that goes, and a broker that goes", async (t) => {
+    const name = "\u202esredro";
+    const broker = await startBroker(t, { http: { port: 0 }, queues: [{ name }] });
+    const { page, named, finish } = await openConsole(t, browser, broker, { width: 360, height: 700 });
+    const { x, width } = await named("link", "Users").boundingBox();
+    t.ok(x + width <= 360, "the last section is in sight");
+    await named("link", "Queues").click();
+    await named("link", "\\u202esredro").click();
+    await named("button", "Delete").click();
+    t.equal(await page.getByRole("dialog").getByRole("heading").textContent(), "Delete \\u202esredro?");
+    await broker.deleteQueue(name);
+    await page.getByText("There is no queue").waitFor();
+    t.equal(await page.locator("main button").count(), 0);
+
+    await named("link", "Members").click();
+    await named("cell", "Running").waitFor();
+    await broker.close();
+    t.match(await page.getByRole("alert").textContent(), /^The broker does not answer\. This page is as of /);
+    await finish();
+  });
 });

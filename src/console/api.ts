@@ -1,5 +1,7 @@
 // The management API, as far as the console uses it. docs/management.md has the rest.
 const TOKEN = "linkwire-session";
+/** Without a limit, a frozen broker would look like a quiet one. A change may take as long as it needs. */
+const READ_MS = 10_000;
 
 export type Table = Readonly<Record<string, unknown>>;
 export type Stall = "no-consumers" | "no-credit" | "not-taken" | "no-owner";
@@ -206,11 +208,13 @@ export async function request<T = void>(
     "content-type": "application/json",
     ...(login && { authorization: login }),
   };
-  const response = await fetch(`api/${where}`, { method, headers, body: JSON.stringify(body) }).catch(() => {
+  const signal = method === "GET" ? AbortSignal.timeout(READ_MS) : null;
+  const silence = (): never => {
     throw new Refusal(0, "the broker does not answer");
-  });
+  };
+  const response = await fetch(`api/${where}`, { method, headers, body: JSON.stringify(body), signal }).catch(silence);
   const answer = (await response.json().catch(() => undefined)) as unknown;
-  if (response.ok) return answer as T;
+  if (response.ok) return answer === undefined && method === "GET" ? silence() : (answer as T);
   if (response.status === 401 && authorization === undefined) {
     sessionStorage.removeItem(TOKEN);
     session.dispatchEvent(new Event("ended"));

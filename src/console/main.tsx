@@ -9,8 +9,9 @@ import { QueuesPage } from "./pages/queues.js";
 import { RoutingPage } from "./pages/routing.js";
 import { SignInPage } from "./pages/sign-in.js";
 import { UsersPage } from "./pages/users.js";
-import { Trouble } from "./parts/layout.js";
+import { Heading, Trouble } from "./parts/layout.js";
 import { type Place, usePlace } from "./place.js";
+import { revealAllText } from "./visible.js";
 
 const SECTIONS: readonly (readonly [section: string, title: string, role?: string])[] = [
   ["", "Overview"],
@@ -30,7 +31,8 @@ function pageAt({ steps: [section, first, second], query }: Place, scope: Scope)
   if (section === "connections") return <ConnectionsPage query={query} scope={scope} />;
   if (section === "members") return <MembersPage scope={scope} />;
   if (section === "users") return <UsersPage vhosts={scope.vhosts} />;
-  return <OverviewPage scope={scope} />;
+  if (section === "") return <OverviewPage scope={scope} />;
+  return <Heading title="There is no such page" back={["Overview", "#/"]} />;
 }
 
 function Console(): VNode {
@@ -85,6 +87,7 @@ addEventListener("keydown", (event) => {
   search.focus();
 });
 
+revealAllText();
 const root = document.getElementById("console")!;
 session.addEventListener("ended", () => render(<SignInPage />, root));
 render(<Console />, root);

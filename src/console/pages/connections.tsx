@@ -3,6 +3,7 @@ import { type Connection, type Link, type Page, type Scope, get, path, request }
 import { counted, protocolTitle, time } from "../format.js";
 import { useLive } from "../live.js";
 import { Action } from "../parts/action.js";
+import { LiveAlarms } from "../parts/alarms.js";
 import { Card, Empty, Facts, Heading, Trouble } from "../parts/layout.js";
 import { Credit } from "../parts/status.js";
 import { type Column, Count, PagedRows, QueriedRows, Search, pageQuery } from "../parts/table.js";
@@ -25,6 +26,7 @@ export function ConnectionsPage({ query, scope }: { query: URLSearchParams; scop
     <>
       <Heading title="Connections" />
       <Trouble error={error} />
+      {isCluster && <LiveAlarms />}
       <section class="card" aria-label="Connections">
         <div class="card-head tools">
           <Search label="Find an address" query={query} />
@@ -52,7 +54,7 @@ export function ConnectionPage({ name, scope }: { name: string; scope: Scope }):
     <>
       <Heading title={name} back={["Connections", "#/connections"]}>
         {data && (
-          <Action label="Close" verb="Close connection" title="Close this connection?" kind="danger" act={close}>
+          <Action label="Close connection" title={`Close ${name}?`} kind="danger" act={close}>
             <p>
               The messages that it has not settled go back to their queues, and its exclusive queues are deleted. The
               client may reconnect.

@@ -33,7 +33,7 @@ function columnsFor({ isCluster }: Scope): Column<Member>[] {
       cell: ({ name, self, owns_queues: ownsQueues }) => (
         <div class="badges">
           <b>{name}</b>
-          {isCluster && self && <span class="badge">Serves this page</span>}
+          {isCluster && self && <span class="badge">This one</span>}
           {!ownsQueues && <span class="badge">Takes no queues</span>}
         </div>
       ),

@@ -31,6 +31,7 @@ const consumerColumns = ({ isCluster }: Scope): (Column<Consumer> | false)[] => 
 export function QueuePage({ vhost, name, scope }: { vhost: string; name: string; scope: Scope }): VNode {
   const base = path`queues/${vhost}/${name}`;
   const { data: queue, error } = useLive(base, () => get<Queue>(base));
+  const fullName = scope.vhosts.length > 1 ? `${name} in the virtual host ${vhost}` : name;
   const purge = async (): Promise<string> => {
     await request("DELETE", `${base}/contents`);
     return "Purged.";
@@ -43,20 +44,20 @@ export function QueuePage({ vhost, name, scope }: { vhost: string; name: string;
   return (
     <>
       <Heading title={name} back={["Queues", "#/queues"]}>
+        {queue && <Publish vhost={vhost} queue={name} />}
         {queue?.state === "running" && (
           <>
-            <Publish vhost={vhost} queue={name} />
-            <Action label="Purge" title={`Purge ${name}?`} kind="danger" act={purge}>
+            <Action label="Purge" title={`Purge ${fullName}?`} kind="danger" act={purge}>
               <p>
                 This discards {counted(queue.messages_ready, "ready message")} for good. Those that consumers hold, or
                 that are scheduled, stay.
               </p>
             </Action>
-            <Action label="Delete" title={`Delete ${name}?`} kind="danger" act={remove}>
+            <Action label="Delete" title={`Delete ${fullName}?`} kind="danger" act={remove}>
               <p>
                 This discards the queue and{" "}
                 {counted(queue.messages_ready + queue.messages_unacknowledged + queue.messages_scheduled, "message")}{" "}
-                for good, and detaches {counted(queue.consumers, "consumer")}.
+                for good{queue.consumers > 0 && `, and detaches ${counted(queue.consumers, "consumer")}`}.
               </p>
             </Action>
           </>
@@ -67,6 +68,7 @@ export function QueuePage({ vhost, name, scope }: { vhost: string; name: string;
         <>
           <Advice queue={queue} />
           {queue.state === "running" && <Activity queue={queue} scope={scope} />}
+          <Messages queue={queue} />
           <div class="pair">
             <Bindings vhost={vhost} name={name} />
             <Settings queue={queue} scope={scope} />
@@ -106,7 +108,6 @@ function Activity({ queue, scope }: { queue: RunningQueue; scope: Scope }): VNod
           <Empty>Nobody is receiving from this queue.</Empty>
         )}
       </Card>
-      <Messages queue={queue} />
     </>
   );
 }

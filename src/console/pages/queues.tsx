@@ -52,9 +52,7 @@ export function QueuesPage({ query, scope }: { query: URLSearchParams; scope: Sc
   const isFiltered = ["name", "stalled", "vhost"].some((key) => query.has(key));
   return (
     <>
-      <Heading title="Queues">
-        <AddQueue vhosts={vhosts} />
-      </Heading>
+      <Heading title="Queues">{vhosts.length > 0 && <AddQueue vhosts={vhosts} />}</Heading>
       <Trouble error={error} />
       <section class="card" aria-label="Queues">
         <div class="card-head tools">

@@ -21,17 +21,16 @@ export function RoutingPage({ query, vhosts }: { query: URLSearchParams; vhosts:
     <>
       <Heading title="Routing">
         {vhosts.length > 1 && (
-          <select
-            aria-label="Virtual host"
-            value={vhost}
-            onChange={(event) => setQuery({ vhost: event.currentTarget.value, exchange: "" })}
-          >
-            {vhosts.map((name) => (
-              <option key={name} value={name}>
-                {name}
-              </option>
-            ))}
-          </select>
+          <label class="tick">
+            <span class="quiet">Virtual host</span>
+            <select value={vhost} onChange={(event) => setQuery({ vhost: event.currentTarget.value, exchange: "" })}>
+              {vhosts.map((name) => (
+                <option key={name} value={name}>
+                  {name}
+                </option>
+              ))}
+            </select>
+          </label>
         )}
       </Heading>
       <Trouble error={error} />

@@ -52,7 +52,11 @@ function Dialog({ label, verb = label, title, kind, act, children, onClose }: Pr
   const dialog = useRef<HTMLDialogElement>(null);
   const id = useId();
   const { busy, error, onSubmit } = useSubmit(async (values) => {
-    const done = await act(values);
+    const done = await act(values).catch((failure: Error) => {
+      // It may have been closed while it was busy.
+      if (!dialog.current?.open) announce(failure.message);
+      throw failure;
+    });
     dialog.current?.close();
     announce(done);
   });

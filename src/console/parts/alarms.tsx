@@ -1,12 +1,21 @@
 import type { VNode } from "preact";
-import type { Alarm, Overview } from "../api.js";
+import { type Alarm, type Overview, get } from "../api.js";
 import { counted, whole } from "../format.js";
+import { useLive } from "../live.js";
+
+const REFRESH_MS = 5000;
 
 export const ALARMS: Readonly<Record<Alarm, string>> = {
   memory: "low on memory",
   disk: "low on disk",
   database: "cut off from the database",
 };
+
+/** For a page that does not load the overview itself. */
+export function LiveAlarms(): VNode | null {
+  const { data } = useLive("", () => get<Overview>("overview"), REFRESH_MS);
+  return data ? <Alarms overview={data} /> : null;
+}
 
 /** What is wrong with the broker as a whole. */
 export function Alarms({ overview: { alarm, cluster, object_totals: totals } }: { overview: Overview }): VNode {
@@ -37,7 +46,7 @@ export function Alarms({ overview: { alarm, cluster, object_totals: totals } }: 
           <b>
             {whole(silent)} of {counted(cluster!.members, "member")} {silent === 1 ? "does" : "do"} not answer.
           </b>{" "}
-          The totals leave out {silent === 1 ? "its" : "their"} connections, and the messages in{" "}
+          {silent === 1 ? "Its" : "Their"} connections are left out, and so are the messages in{" "}
           {counted(totals.uncounted_queues, "queue")}.
         </p>
       )}

@@ -2,6 +2,8 @@ import type { ComponentChildren, VNode } from "preact";
 import { useEffect, useRef } from "preact/hooks";
 import type { Table } from "../api.js";
 import { text, whole } from "../format.js";
+import { Outage } from "../live.js";
+import { visible } from "../visible.js";
 
 interface Parent {
   readonly children?: ComponentChildren;
@@ -11,7 +13,7 @@ interface Parent {
 export function Heading({ title, back, children }: Parent & { title: string; back?: [string, string] }): VNode {
   const heading = useRef<HTMLHeadingElement>(null);
   useEffect(() => {
-    document.title = `${title} · Linkwire`;
+    document.title = `${visible(title)} · Linkwire`;
     heading.current!.focus({ preventScroll: true });
     scrollTo(0, 0);
   }, [title]);
@@ -59,8 +61,9 @@ export function Figures({ figures }: { figures: Readonly<Record<string, number>>
 
 /** `theirs` have names that a client chose, which must not take the place of ours. */
 export function Facts({ facts = {}, theirs = {} }: { facts?: Table; theirs?: Table }): VNode {
-  const ours = Object.entries(facts).filter(([, value]) => value !== undefined);
-  const known = [...ours, ...Object.entries(theirs)];
+  const given = (table: Table): [string, unknown][] => Object.entries(table).filter(([, value]) => value !== undefined);
+  const ours = given(facts);
+  const known = [...ours, ...given(theirs)];
   return (
     <dl class="facts">
       {known.map(([label, value], index) => (
@@ -79,7 +82,7 @@ export function Empty({ children }: Parent): VNode {
 
 export function Trouble({ error }: { error: Error | undefined }): VNode | null {
   return error ? (
-    <p class="notice bad" role="alert">
+    <p class={error instanceof Outage ? "notice bad outage" : "notice bad"} role="alert">
       {error.message}
     </p>
   ) : null;
@@ -99,7 +102,7 @@ export function Field({ label, hint, children }: Parent & { label: string; hint?
 
 /** Says for a few seconds what has been done. */
 export function announce(message: string): void {
-  const line = Object.assign(document.createElement("p"), { textContent: message });
+  const line = Object.assign(document.createElement("p"), { textContent: visible(message) });
   document.getElementById("announcements")?.replaceChildren(line);
   setTimeout(() => line.remove(), 6000);
 }

@@ -22,16 +22,21 @@ export function Messages({ queue }: { queue: QueueRow }): VNode {
     error?: Error;
     count?: number;
   }>({});
+  const [busy, setBusy] = useState(false);
   const base = path`queues/${queue.vhost}/${queue.name}`;
-  const peek = (wanted: number): void =>
+  const peek = (wanted: number): void => {
+    setBusy(true);
     void request<Message[]>("POST", `${base}/get`, {
       count: wanted,
       ackmode: "ack_requeue_true",
       truncate: SHOWN_BYTES,
-    }).then(
-      (found) => setPeek({ messages: found, count: wanted }),
-      (refusal: Error) => setPeek({ error: refusal }),
-    );
+    })
+      .then(
+        (found) => setPeek({ messages: found, count: wanted }),
+        (refusal: Error) => setPeek({ error: refusal }),
+      )
+      .finally(() => setBusy(false));
+  };
   const redrive = async (which: object): Promise<string> => {
     const { redriven, refusal } = await request<{ redriven: number; refusal?: string }>(
       "POST",
@@ -55,7 +60,7 @@ export function Messages({ queue }: { queue: QueueRow }): VNode {
           </p>
         </Action>
       )}
-      <button key="peek" type="button" onClick={() => peek(count)}>
+      <button key="peek" type="button" aria-disabled={busy} onClick={() => busy || peek(count)}>
         {messages ? "Peek again" : "Peek"}
       </button>
     </>
@@ -107,6 +112,8 @@ function Peeked({
     "Sent over": protocolTitle(message.protocol),
     "Failed deliveries": message.delivery_count || undefined,
     Unreadable: message.unreadable,
+  };
+  const theirs = {
     ...properties,
     // With a value, the type only says how 0-9-1 would carry it.
     type: value === undefined ? properties["type"] : undefined,
@@ -122,7 +129,7 @@ function Peeked({
       <pre tabIndex={0}>{body}</pre>
       {isBinary && <p class="quiet">The body is not text, and is shown in base64.</p>}
       {bytes > SHOWN_BYTES && <p class="quiet">This is the first {size(SHOWN_BYTES)}.</p>}
-      <Facts facts={facts} />
+      <Facts facts={facts} theirs={theirs} />
       {death && death.queue !== queue && (
         <Action label="Redrive" title="Redrive this dead letter?" act={() => redrive({ fingerprint, count: 1 })}>
           <p>
