@@ -40,6 +40,7 @@ class Misread extends Error {
 }
 
 export function parseMessage(line: string): amqp.MessageInit {
+  if (line.startsWith("[")) throw new Error("Each line must be one JSON object. To split an array, use jq -c '.[]'.");
   let json: unknown;
   try {
     json = JSON.parse(line);

@@ -152,6 +152,7 @@ t.test("a time may be written as databases and strftime write it", async (t) => 
 t.test("what could be misread is refused, naming where it is", async (t) => {
   const cases = {
     "{": /not JSON/,
+    "[": /split an array/,
     '[{"body":1}]': /one JSON object/,
     '{"body":{"ids":[9007199254740993]}}': /^message\.body\.ids\[0\]: a number beyond 2\^53/,
     '{"body":{"$long":9007199254740993}}': /in quotes/,

@@ -263,6 +263,8 @@ tap.test("a configuration file is read as people save it, or the line is named",
     t.strictSame(read(text), expected);
   }
   t.strictSame(read("# nothing yet\n"), {});
+  const { cluster } = read("store: postgres://db/x\ncluster: { tls: { caFile: ca.pem } }");
+  t.equal(cluster.tls.caFile, join(folder, "ca.pem"));
   const user = "users:\n  - name: a\n    password: ";
   const cases = [
     ["port: 1\nlimits:\n  maxConections: 5\n", /line 3: limits\.maxConections is not a known key/],
@@ -275,6 +277,8 @@ tap.test("a configuration file is read as people save it, or the line is named",
     [`${user}!s3cret x\n`, /line 3: .*needs quotes/],
     [`${user}|s3cret\n`, /line 3: /],
     ["store: a\nport:\u00a01\nhost: b\n", /line 2: .*no-break space/],
+    ['// exported\n{\n"port": 1\n}', /line 1: .*start it with #/],
+    ["virtualHosts: [{ name: 'a ' }]\nqueues: [{ name: q, virtualHost: a }]", /line 2: .*There are "\/", "a "$/],
     ["logger: {}\n", /line 1: logger is not a known key/],
     [Buffer.from("\uFEFFport: 1", "utf16le"), /not saved as UTF-8/],
   ];

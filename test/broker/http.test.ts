@@ -200,6 +200,8 @@ tap.test("bad JSON is located, but not quoted", async (t) => {
     const { body } = await api("POST /api/definitions", Buffer.from(text));
     t.equal(body.reason, `the body is not valid JSON: something unexpected near line ${line}`);
   }
+  const { body } = await api("POST /api/definitions", Buffer.from('{\r\n"queues": [],\r\n}'));
+  t.match(body.reason, /property name on line 3$/);
 });
 
 tap.test("foreign origins and hosts, large bodies and bad JSON are refused", async (t) => {

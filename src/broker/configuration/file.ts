@@ -55,6 +55,9 @@ export class ConfigurationFile {
     if (problem !== undefined) {
       const pasted = text.indexOf(":\u00a0");
       if (pasted >= 0) throw this.#errorAt(pasted, "The colon is followed by a no-break space: type a plain one");
+      const foreign = text.search(/^[ \t]*(\/[/*]|```)/m);
+      if (foreign >= 0)
+        throw this.#errorAt(foreign, "This is not valid YAML or JSON: remove the line, or start it with #");
       const reason = problem.code === "TAG_RESOLVE_FAILED" ? QUOTE_IT : problem.message.replace(/: .*/s, "");
       throw this.#errorAt(problem.pos[0], `This is not valid YAML or JSON: ${reason}`);
     }
@@ -93,7 +96,7 @@ function withPathsFrom(folder: string, options: BrokerOptions): BrokerOptions {
   if (!/^memory$|^\w+:\/\//.test(options.store ?? "")) anchor(options, "store");
   const { users = [], listeners = [], forwards = [] } = options;
   for (const login of [...users, ...forwards]) anchor(login, "passwordFile");
-  for (const { tls } of [options, options.http || {}, ...listeners, ...forwards]) {
+  for (const { tls } of [options, options.http || {}, options.cluster ?? {}, ...listeners, ...forwards]) {
     for (const key of TLS_FILE_KEYS) anchor(tls, `${key}File`);
   }
   return options;

@@ -188,7 +188,9 @@ function checkTogether(options: BrokerOptions): void {
   const checkHosts = (path: KeyPath, items: readonly { virtualHost?: string | undefined }[] = []): string[] =>
     items.map(({ virtualHost = DEFAULT_VIRTUAL_HOST }, index) => {
       if (hosts.has(virtualHost)) return virtualHost;
-      throw mistake([...path, index, "virtualHost"], `is ${JSON.stringify(virtualHost)}, which is not in virtualHosts`);
+      const known = Array.from(hosts, (host) => JSON.stringify(host)).slice(0, 10);
+      const complaint = `is ${JSON.stringify(virtualHost)}, which is not in virtualHosts. There are ${known.join(", ")}`;
+      throw mistake([...path, index, "virtualHost"], hosts.size > known.length ? `${complaint} and more` : complaint);
     });
 
   checkDistinct(

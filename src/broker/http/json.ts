@@ -23,18 +23,19 @@ export function parseJson(bytes: Uint8Array): unknown {
   try {
     json = text === "" ? {} : JSON.parse(text);
   } catch (error) {
-    throw new Problem(400, `the body is not valid JSON: ${withoutExcerpt(messageOf(error), text)}`);
+    throw new Problem(400, `the body is not valid JSON: ${located(messageOf(error), text)}`);
   }
   checkEncodable(json, 0);
   return json;
 }
 
-/** For some faults V8 gives no position, but quotes the text on both sides. That may be a password. */
-function withoutExcerpt(complaint: string, text: string): string {
+/** By line. V8 gives an offset, or else quotes the text on both sides, which may be a password. */
+function located(complaint: string, text: string): string {
+  const lineOf = (offset: number): number => text.slice(0, offset).split("\n").length;
   const excerpt = /"(.*)"(?:\.{3})? is not valid JSON$/s.exec(complaint.replace(/^Unexpected token '.+?', /s, ""))?.[1];
-  if (excerpt === undefined) return complaint;
-  const middle = text.indexOf(excerpt) + excerpt.length / 2;
-  return `something unexpected near line ${text.slice(0, middle).split("\n").length}`;
+  if (excerpt !== undefined)
+    return `something unexpected near line ${lineOf(text.indexOf(excerpt) + excerpt.length / 2)}`;
+  return complaint.replace(/(?: in JSON)? at position (\d+).*/, (_, at: string) => ` on line ${lineOf(Number(at))}`);
 }
 
 /** What passes can be stored, so no change is made in memory and then fails on its way to the disk. */
