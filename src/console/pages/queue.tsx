@@ -31,7 +31,7 @@ const consumerColumns = ({ isCluster }: Scope): (Column<Consumer> | false)[] => 
 export function QueuePage({ vhost, name, scope }: { vhost: string; name: string; scope: Scope }): VNode {
   const base = path`queues/${vhost}/${name}`;
   const { data: queue, error } = useLive(base, () => get<Queue>(base));
-  const fullName = scope.vhosts.length > 1 ? `${name} in the virtual host ${vhost}` : name;
+  const fullName = scope.vhosts.length > 1 ? `${name} in the virtual host "${vhost}"` : name;
   const purge = async (): Promise<string> => {
     await request("DELETE", `${base}/contents`);
     return "Purged.";
