@@ -146,7 +146,9 @@ export class Connection implements TransportHandler, FrameHandler, HandshakeOwne
     try {
       this.#session = new Session(this.#options, this.#socket, this.#handshake, (error) => void this.close(error));
     } catch (error) {
-      throw error instanceof AmqpError ? new Exception("NOT_ALLOWED", error.description ?? error.message) : error;
+      // Clients give up after NOT_ALLOWED, and try again after CONNECTION_FORCED.
+      if (!(error instanceof AmqpError) || error.condition === "amqp:connection:forced") throw Exception.from(error);
+      throw new Exception("NOT_ALLOWED", error.description ?? error.message);
     }
     clearTimeout(this.#deadline);
     this.#newcomer?.admit();
@@ -224,7 +226,8 @@ export class Connection implements TransportHandler, FrameHandler, HandshakeOwne
   }
 
   #fail(exception: Exception, methodId: number): void {
-    if (exception.code === 541) this.#options.logger?.error({ err: exception.cause }, "internal error");
+    const { code, cause } = exception;
+    if (code === 541 && cause !== undefined) this.#options.logger?.error({ err: cause }, "internal error");
     if (this.#state !== "running") return;
     this.#state = "closing";
     this.#log("warn", "connection closed", exception.message);

@@ -7,7 +7,7 @@ import * as check from "../client/options.js";
 import { randomId } from "../client/random-id.js";
 import { Runtime } from "../client/runtime.js";
 import { loadTracing } from "../client/tracing/option.js";
-import { type WaitOptions, onAbort, throwIfAborted, waitFor } from "../client/waiting.js";
+import { type WaitOptions, ignore, onAbort, throwIfAborted, waitFor } from "../client/waiting.js";
 import { AmqpError } from "../errors/amqp-error.js";
 import type { Hosts } from "../nodes/host/hosts.js";
 import { MAX_CONNECTIONS, leaving } from "../peer/clients.js";
@@ -79,6 +79,7 @@ export async function createBroker(options: BrokerOptions = {}): Promise<Broker>
     const whereabouts = { containerId: broker.containerId, dialect: "linkwire" } as const;
     if (options.tracing) runtime.tracing = await loadTracing(options.tracing, () => whereabouts);
     await broker.listen();
+    throwIfAborted(options.signal);
     for (const forward of forwards) forward.start();
     return broker;
   } catch (error) {
@@ -151,7 +152,8 @@ class BrokerHandle extends LinkHost implements Broker {
     await this.#http.open();
     await this.#listeners.open();
     this.#cluster?.addresses.setOwn({ listeners: this.#listeners.endpoints, httpUrl: this.httpUrl });
-    await this.#hosts.context.registry.agreed();
+    // If the lease ends meanwhile, they are announced under the next.
+    await this.#hosts.context.registry.agreed()?.catch(ignore);
     this.#http.announce();
   }
 

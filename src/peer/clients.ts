@@ -41,6 +41,8 @@ export class Clients {
   readonly #wires = new Set<Wire>();
   /** Those that `maxConnections` counts. Clients that have not logged in must not keep others out. */
   readonly #opened = new Set<Wire>();
+  /** What the log calls one of them. */
+  title = "a client";
 
   /** `receive` turns a client away by throwing. */
   constructor(runtime: Runtime, containerId: string, options: ListenOptions, receive: (visitor: Visitor) => Reception) {
@@ -72,8 +74,8 @@ export class Clients {
       cancelTimer();
       this.#wires.delete(wire);
       this.#opened.delete(wire);
-      if (isOrderly(error)) logger?.debug({ client }, "a client left");
-      else logger?.warn({ client, err: error }, "a client's connection failed");
+      if (isOrderly(error)) logger?.debug({ client }, `${this.title} left`);
+      else logger?.warn({ client, err: error }, `${this.title}'s connection failed`);
     });
     const onOpen = (): void => {
       cancelTimer();

@@ -81,7 +81,12 @@ export class Consumers {
           this.#deliveries.send(delivery as Handout, { queue, noAck }, undefined);
         },
         onDrained: finish,
-        onSenderClosed: finish,
+        onSenderClosed: ({ error }) => {
+          // A queue that is out of reach need not be empty.
+          if (answered || error === undefined || queue.deleted) return finish();
+          link.closeReceiver(LEAVING);
+          finished.reject(error);
+        },
       });
     });
     await finished.promise;

@@ -57,6 +57,8 @@ export class Exception extends Error {
     if (thrown instanceof AmqpError) {
       const reply = thrown.code === "decode-error" ? "FRAME_ERROR" : REPLIES[thrown.condition ?? ""];
       if (reply !== undefined) return new Exception(reply, thrown.description ?? thrown.message, thrown);
+      // No bug, but a store or another broker that is away.
+      if (thrown.retryable) return new Exception("INTERNAL_ERROR", thrown.description ?? thrown.message);
     }
     return new Exception("INTERNAL_ERROR", "the broker failed, and its log says why", thrown);
   }

@@ -31,7 +31,11 @@ export async function take(
         if ((bytes += handout.message.bytes.length) >= MAX_TAKEN_BYTES) finish();
       },
       onDrained: finish,
-      onSenderClosed: finish,
+      onSenderClosed: ({ error }) => {
+        // A queue that is out of reach need not be empty.
+        if (error !== undefined && taken.length === 0 && !queue.deleted) finished.reject(error);
+        finish();
+      },
     });
   });
   await finished.promise;

@@ -72,6 +72,7 @@ export class MemberPort {
       maxOverrunBytes: Infinity,
     };
     const clients = (this.#clients = new Clients(runtime, randomId(), limits, ({ wire }) => this.#receive(wire)));
+    clients.title = "a member";
     const onError = (err: AmqpError): void => runtime.logger?.warn({ err }, "a member's connection was not accepted");
     const where = { host, port, tls, handshakeTimeoutMs: HANDSHAKE_TIMEOUT_MS, onError };
     this.#listener = await blaming(["cluster"], () => listenOn(where, (each) => clients.serve(each, authenticator)));
