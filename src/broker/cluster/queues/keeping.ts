@@ -3,9 +3,10 @@ import type { Consumer } from "../../../nodes/queue/consumer.js";
 import { SEEN_RECORD } from "../../../nodes/queue/duplicates.js";
 import type { Home } from "../../../nodes/queue/queue-node.js";
 import { Queue } from "../../../nodes/queue/queue.js";
-import { PART_RECORD, type SharedStore } from "../../../nodes/shared-store.js";
-import type { LaneSummary, StoredRecord } from "../../../nodes/store.js";
+import { PART_RECORD } from "../../../nodes/shared-store.js";
+import type { Change, LaneSummary, StoredRecord } from "../../../nodes/store.js";
 import { type LoadedTransactions, loadPrepared } from "../../../nodes/transactions/recovery.js";
+import type { Cluster } from "../cluster.js";
 import { Parts } from "../transactions/parts.js";
 import { elsewhere } from "../wire/protocol.js";
 import { Absentees } from "./absentees.js";
@@ -14,6 +15,8 @@ import type { SharedQueue } from "./shared-queue.js";
 
 /** How long the consumers of an auto-delete queue have to come back after its owner has gone. */
 const RETURN_MS = 30_000;
+/** No record has this key. */
+const EMPTY_WRITE: Change = { kind: "delete", record: { kind: RUN_RECORD, key: "" } };
 
 /** What a member needs of the store to take a queue on. */
 export interface Stored {
@@ -23,8 +26,16 @@ export interface Stored {
   readonly parts: LoadedTransactions;
 }
 
-export async function fetchStored(store: SharedStore, queue: number): Promise<Stored> {
+/**
+ * A repeat is confirmed on the strength of a record, and the database may show one that its standby lacks. So this
+ * waits for a write of its own, which cannot reach the standby first.
+ */
+export async function fetchStored({ store, nodes }: Cluster, queue: number): Promise<Stored> {
   const { lanes, records: all } = await store.loadQueue(queue);
+  if (all.length > 0) {
+    nodes.journal.attempt(EMPTY_WRITE);
+    await nodes.journal.synced();
+  }
   const records = groupBy(all, ({ kind }) => kind);
   return { lanes, records, parts: await loadPrepared(store, records.get(PART_RECORD) ?? []) };
 }
