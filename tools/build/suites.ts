@@ -19,6 +19,7 @@ export const SUITES: Readonly<Record<string, Suite>> = {
   conformance: { path: "test/conformance/", timeoutMs: 300_000, isCounted: true },
   interop: { path: "conformance/interop/", timeoutMs: 600_000, downloads: true },
   endurance: { path: "test/endurance/", timeoutMs: 600_000 },
+  faults: { path: "test/faults/", timeoutMs: 1_800_000 },
   fuzz: { path: "test/fuzz/", timeoutMs: 300_000 },
   command: { path: "test/cli/", timeoutMs: 180_000, isCounted: true },
   unit: { path: "", timeoutMs: 90_000, isCounted: true },
