@@ -134,3 +134,14 @@ test("a host that does not answer is passed over", async (t, store, proxy, { sch
   const other = await member(t, `${urlOf(proxy, postgres)}?schema=${schema}`);
   await t.resolves(other.beat(0));
 });
+
+for (const fault of ["requestLost", "answerLost"]) {
+  t.test(`opening starts again if its connection breaks: ${fault}`, async (t) => {
+    const proxy = await startProxy(t, postgres);
+    const struck = proxy.strike("commit\0", fault);
+    const store = await member(t, `${proxy.url}?schema=${newSchema()}`);
+    await struck;
+    t.equal(store.epoch, 1);
+    t.match(store.logged[0], ["warn", {}, "waiting for the database"]);
+  });
+}

@@ -23,7 +23,8 @@ export async function openPostgresStore(url: string, { log, signal }: PostgresOp
     return secret;
   };
   try {
-    return new PostgresStore(database, await reach(database, { name: "opens", durable: true }, signal, prepare), log);
+    const secret = await reach(database, { name: "opens", durable: true, repeatable: true }, signal, prepare);
+    return new PostgresStore(database, secret, log);
   } catch (cause) {
     database.close();
     if (signal?.aborted) throw new AmqpError("aborted", "Opening the store was aborted", { cause: signal.reason });

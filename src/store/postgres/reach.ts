@@ -6,37 +6,40 @@ import { Refusal, type Session } from "./session.js";
 const PATIENCE_MS = 10_000;
 const PAUSE_MS = 250;
 
-/** Does something once, on a connection of its own. Unlike a `Line`, it gives up on a database that stays away. */
+interface Errand extends Purpose {
+  /** Its work may be done again if the connection breaks. */
+  readonly repeatable?: true;
+}
+
+/** Does something on a connection of its own. Unlike a `Line`, it gives up on a database that stays away. */
 export async function reach<T>(
   database: Database,
-  purpose: Purpose,
+  errand: Errand,
   signal: AbortSignal | undefined,
   work: (session: Session) => Promise<T>,
 ): Promise<T> {
-  let session: Session | undefined;
-  let stopWatching: (() => void) | undefined;
-  const abort = (): void => {
-    database.close();
-    session?.destroy();
-  };
-  signal?.addEventListener("abort", abort);
-  try {
-    for (const deadline = performance.now() + PATIENCE_MS; !session;) {
-      signal?.throwIfAborted();
-      try {
-        session = await database.connect(purpose);
-      } catch (error) {
-        if (error instanceof Refusal || performance.now() > deadline) throw error;
-        database.noteFailure(purpose, error);
-        await sleep(PAUSE_MS, undefined, { signal });
-      }
+  for (const deadline = performance.now() + PATIENCE_MS; ; await sleep(PAUSE_MS, undefined, { signal })) {
+    signal?.throwIfAborted();
+    let session: Session | undefined;
+    let stopWatching: (() => void) | undefined;
+    const abort = (): void => {
+      database.close();
+      session?.destroy();
+    };
+    signal?.addEventListener("abort", abort);
+    try {
+      session = await database.connect(errand);
+      database.noteSuccess(errand);
+      stopWatching = database.watch(session, errand);
+      return await work(session);
+    } catch (error) {
+      const isFinal = error instanceof Refusal || (session !== undefined && errand.repeatable !== true);
+      if (isFinal || performance.now() > deadline) throw error;
+      database.noteFailure(errand, error);
+    } finally {
+      signal?.removeEventListener("abort", abort);
+      stopWatching?.();
+      session?.end();
     }
-    database.noteSuccess(purpose);
-    stopWatching = database.watch(session, purpose);
-    return await work(session);
-  } finally {
-    signal?.removeEventListener("abort", abort);
-    stopWatching?.();
-    session?.end();
   }
 }
