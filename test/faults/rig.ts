@@ -10,6 +10,7 @@ import { startPostgreSql, urlOf } from "../../tools/peers/postgresql.js";
 import { until } from "../endurance/ledger.js";
 import { startGate } from "./gate.js";
 import { HISTORY_SETTINGS, recordHistory } from "./history.js";
+import { ignore } from "./load/connections.js";
 import { trace } from "./trace.js";
 
 const COMMAND = join(import.meta.dirname, "../../src/cli/main.js");
@@ -73,6 +74,14 @@ class Node {
     process.kill(this.process.pid, signal);
   }
 
+  /** As a supervisor does, since a start may give up on a database that stays away, or lose its first lease. */
+  async startAtLast() {
+    while (await this.start().then(ignore, (error) => error)) {
+      const [reason] = this.log.splice(-2);
+      if (!/Could not open the store|lost its place/.test(reason)) throw new Error(`${this.name}: ${reason}`);
+    }
+  }
+
   /** Gives its exit status. */
   async stop(signal) {
     this.#isMeantToRun = false;
@@ -88,8 +97,8 @@ class Node {
       if (line.includes('"joined the cluster"')) this.epochs.push(JSON.parse(line).epoch);
     }
     if (child !== this.process || !this.#isMeantToRun) return;
-    this.#isMeantToRun = false;
     this.log.push(`ended by itself with ${await child.exited}`);
+    this.#isMeantToRun = false;
   }
 }
 
