@@ -90,9 +90,11 @@ function* shuffled(random, kinds) {
   for (;;) for (const left = [...kinds]; left.length > 0;) yield left.splice(random.between(0, left.length - 1), 1)[0];
 }
 
-/** One that owns a queue, since the loss of any other shows little. */
+/** One that owns a busy queue, since the loss of any other shows little. */
 async function victimIn(rig, random) {
-  const owners = await rig.database.query("select owner from linkwire.definitions");
+  const owners = await rig.database.query(
+    "select owner from linkwire.definitions where position('tenant' in name) = 0",
+  );
   return random.pick(rig.nodes.filter(({ epochs }) => owners.some(({ owner }) => epochs.includes(owner))));
 }
 

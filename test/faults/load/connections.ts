@@ -4,7 +4,7 @@ import { connect } from "linkwire";
 
 /** Between a client's tries. */
 export const PAUSE_MS = 100;
-export const PREFETCH = 20;
+export const PREFETCH = 100;
 
 export const ignore = () => {};
 export const open = (node, signal) => connect(node.url, { reconnect: false, signal });

@@ -21,7 +21,8 @@ export class Load {
   rented = [];
   /** Where one node did not know what had been done through another. */
   surprises = [];
-  #received = new Set();
+  /** By queue: when the newest message that it has delivered was sent. */
+  #newest = new Map(QUEUES.map((queue) => [queue, 0]));
   #loops = [];
   #publishing = new AbortController();
   #consuming = new AbortController();
@@ -63,12 +64,13 @@ export class Load {
   noteDelivery(queue, body) {
     const id = idIn(body);
     this.deliveries.push({ queue, id });
-    this.#received.add(`${queue} ${id}`);
+    this.#newest.set(queue, Math.max(this.#newest.get(queue), this.sent.get(id)?.sentAt ?? 0));
     return id;
   }
 
-  /** Resolves once every queue has confirmed a new message through this node, and has delivered it. */
+  /** Resolves once every queue has confirmed a message through this node, and has delivered one that was sent from now on. */
   async probe(node) {
+    const start = performance.now();
     const waiting = new Set(QUEUES);
     const deadline = new AbortController();
     const timer = setTimeout(() => deadline.abort(), PROBE_MS).unref();
@@ -82,7 +84,7 @@ export class Load {
           const message = this.newMessage({ name: `probe-${++this.#probes}`, count: 0 }, queue);
           await sender.send({ body: bodyOf(message.id) }, { signal });
           message.confirmedAt = performance.now();
-          while (!this.#received.has(`${queue} ${message.id}`) && !signal.aborted) await sleep(20);
+          while (this.#newest.get(queue) < start && !signal.aborted) await sleep(20);
           if (!signal.aborted) waiting.delete(queue);
         });
         for (const { reason } of await Promise.allSettled(probes)) if (reason) throw reason;
