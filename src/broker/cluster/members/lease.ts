@@ -27,7 +27,9 @@ export async function keepLease(cluster: Cluster, signal: AbortSignal): Promise<
       .catch(ignore);
     expelling.delete(fellow);
   };
-  for (; !signal.aborted; await sleep(leaseMs / BEATS_PER_LEASE, signal)) {
+  for (let interval: Promise<void>; !signal.aborted; await interval) {
+    // It runs during the beat, so that a busy database does not put off a takeover.
+    interval = sleep(leaseMs / BEATS_PER_LEASE, signal);
     try {
       await cluster.guard(store.beat(catalog.seen));
       await catalog.refresh();
