@@ -54,11 +54,12 @@ export async function ownersIn(url) {
 export async function expel(url, name) {
   const store = await openPostgresStore(url, { log() {} });
   try {
-    const { epoch } = (await store.look(0)).members.find(({ profile }) => decode(profile).name === name);
-    await store.join(encode({ name: "other", url: "amqp://127.0.0.1:1", ownsQueues: false }));
+    const { epoch, profile } = (await store.look(0)).members.find(({ profile }) => decode(profile).name === name);
+    // Whoever dials it reaches that member, and is turned away.
+    await store.join(encode({ name: "other", url: decode(profile).url, ownsQueues: false }));
     await until(async () => {
       const current = (await store.look(0)).members.find((member) => member.epoch === epoch);
-      return current === undefined || store.expel(current);
+      return current === undefined || store.expel(current).catch(() => false);
     });
     await store.leave();
   } finally {

@@ -4,30 +4,20 @@ import tap from "tap";
 import { startBroker } from "../broker/start.js";
 import { put } from "../broker/transactions/steps.js";
 import { watchdog } from "../support/scenario.js";
-import { GATEWAY, behindProxy, channelTo, startMembers, storeIn } from "./members.js";
+import { GATEWAY, behindProxy, channelTo, expel, named, startMembers, storeIn } from "./members.js";
 import { startProxy } from "./store-proxy.js";
-import { member, startDatabase, until } from "./store-setup.js";
+import { startDatabase, until } from "./store-setup.js";
 
 const postgres = await startDatabase(tap);
 const through = (proxy, store) => store.replace(`:${postgres.port}/`, `:${proxy.port}/`);
-
-async function expelOldest(t, url) {
-  const store = await member(t, url);
-  const [{ epoch }] = (await store.look(0)).members;
-  await until(async () => {
-    const [oldest] = (await store.look(0)).members;
-    return oldest.epoch !== epoch || store.expel(oldest);
-  });
-  await store.leave();
-}
 
 tap.test("a member that is expelled just as it starts to listen joins again", async (t) => {
   const proxy = await startProxy(t, postgres);
   const store = storeIn(postgres);
   const announcing = proxy.strike(Buffer.from("addresses").toString("hex"), "swallowed");
-  const starting = startBroker(t, { store: through(proxy, store) });
+  const starting = startBroker(t, { ...named("a"), store: through(proxy, store) });
   await announcing;
-  await expelOldest(t, store);
+  await expel(store, "a");
   const broker = await starting;
   await until(() => broker.declareQueue("q").catch(() => false));
   t.match(await broker.queueInfo("q"), { messageCount: 0 });
@@ -38,9 +28,9 @@ tap.test("without a lease, a member turns 0-9-1 clients away with a code that th
   const store = storeIn(postgres);
   const warnings = [];
   const logger = { ...watchdog(t), warn: ({ reason }) => warnings.push(reason) };
-  const broker = await startBroker(t, { store: through(proxy, store), logger });
+  const broker = await startBroker(t, { ...named("a"), store: through(proxy, store), logger });
   const rejoining = proxy.strike("ownsQueues", "swallowed");
-  await expelOldest(t, store);
+  await expel(store, "a");
   await rejoining;
   await t.rejects(amqplib.connect(broker.url));
   t.match(warnings.at(-1), /^CONNECTION_FORCED - this broker has lost its place/);
