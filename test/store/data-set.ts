@@ -4,6 +4,7 @@ import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { gunzipSync } from "node:zlib";
+import amqplib from "amqplib";
 import { connect } from "linkwire";
 import { createBroker } from "linkwire/broker";
 import { DATA_FILE } from "../../src/store/lmdb/open.js";
@@ -129,6 +130,19 @@ export async function checkAfterADay(t, store, { isResolved = false } = {}) {
     const left = [{ body: "given back", deliveryCount: 1 }, ...(isResolved ? [{ body: "free" }] : [])];
     t.match(await take(admin, "debits", left.length), left);
     t.strictSame(await bodies(admin, "credits", 1), ["sent"]);
+  });
+
+  await t.test("a message that came over 0-9-1", async (t) => {
+    const connection = await amqplib.connect(broker.url.replace("//", "//admin:admin-password@"));
+    const { content, properties } = await (await connection.createChannel()).get("classic", { noAck: true });
+    await connection.close();
+    t.equal(content.toString(), "over 0-9-1");
+    t.hasStrict(properties, { deliveryMode: 2, contentType: "text/plain", messageId: "c1", headers: { tenant: "acme" } });
+  });
+
+  await t.test("a policy", async (t) => {
+    for (const body of ["dropped", "kept"]) await send(admin, "short", { body });
+    t.strictSame(await bodies(admin, "short", 1), ["kept"]);
   });
 
   await t.test("users, permissions and virtual hosts", async (t) => {

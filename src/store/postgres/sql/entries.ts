@@ -145,6 +145,7 @@ begin
   on conflict (id) do update set queue = excluded.queue, value = excluded.value;
 end $$;
 
+-- An entry whose shared body has been lost is left out.
 -- A long body continues in rows without an envelope, because the reader gets each as a string, and those have a limit.
 create function read_entries(
   caller int, its_holder uuid, confirmed bigint, its_queue bigint, its_lane int, lowest bigint, highest bigint,
@@ -162,6 +163,7 @@ begin
     select rank::float8, position::float8, size::float8, expires_at, delivery_count::float8, format, envelope,
       coalesce(bytes, (select bytes from bodies where id = body))
     from entries where queue = its_queue and lane = its_lane and rank between lowest and highest
+      and (body is null or exists (select from bodies where id = body offset 0))
     order by entries.rank, entries.position limit max_count
   loop
     max_bytes := max_bytes - octet_length(its_bytes);
