@@ -10,6 +10,7 @@ import { DATA_FILE, openLmdbStore } from "../store/lmdb/open.js";
 import { parseAddress } from "../store/postgres/address.js";
 import { type ImportedEntry, importIntoPostgres } from "../store/postgres/import.js";
 import type { PostgresOptions } from "../store/postgres/open.js";
+import { isFolder } from "./configuration/options.js";
 
 const NODE_KINDS: readonly string[] = ["distributor", "queue", "binding"] satisfies Kind[];
 
@@ -24,6 +25,8 @@ export interface Copied {
 
 /** Copies all that a broker would find in a folder into an empty PostgreSQL store. */
 export async function copyStore(folder: string, url: string, options: PostgresOptions): Promise<Copied> {
+  // With the arguments swapped, an error about the folder would show the password.
+  if (!isFolder(folder)) throw new AmqpError("invalid-argument", "The folder comes first, and then the URL.");
   parseAddress(url);
   if (!existsSync(join(folder, DATA_FILE))) {
     throw new AmqpError("store-failed", `There is no store in ${folder}: it has no ${DATA_FILE}.`);

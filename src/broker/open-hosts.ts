@@ -7,7 +7,7 @@ import type { Store } from "../nodes/store.js";
 import { createMemoryStore } from "../store/memory.js";
 import type { Cluster } from "./cluster/cluster.js";
 import { mistake } from "./configuration/mistake.js";
-import { type BrokerOptions, isDatabaseUrl } from "./configuration/options.js";
+import { type BrokerOptions, isDatabaseUrl, isFolder } from "./configuration/options.js";
 import type { Policies } from "./policies.js";
 
 /** Opens the store, and the virtual hosts that it holds. Those of a cluster come when that has been started. */
@@ -44,7 +44,7 @@ async function openCluster(runtime: Runtime, options: BrokerOptions, log: Log): 
 
 async function openStore(place: string): Promise<Store> {
   if (place === "memory") return createMemoryStore();
-  if (/^\w+:\/\//.test(place)) throw mistake(["store"], 'must be a folder, a postgres:// URL or "memory"');
+  if (!isFolder(place)) throw mistake(["store"], 'must be a folder, a postgres:// URL or "memory"');
   const { openLmdbStore } = await import("../store/lmdb/open.js");
   return openLmdbStore(place);
 }

@@ -18,8 +18,6 @@ export function defineCopyStore(program: Command): void {
 }
 
 async function run(folder: string, url: string, { log, signal }: Context): Promise<void> {
-  // With the arguments swapped, an error about the folder would show the password.
-  if (folder.includes("://")) throw new UsageError("The folder comes first, and then the URL.");
   const { copyStore } = await import("../broker/copy-store.js");
   try {
     const copied = await copyStore(folder, url, { log: (level, details, text) => log[level](details, text), signal });

@@ -323,3 +323,20 @@ tap.test("the command needs no configuration, stops on SIGTERM, and finds its me
   const again = await connectTo(t, await second.url(), { username: "a", password: "b" });
   t.strictSame(await acceptMany(await again.openReceiver("q"), 1), ["kept"]);
 });
+
+tap.test("a database's address that is mistyped is not taken for a folder, and is not shown", async (t) => {
+  const file = join(scratchFolder(), "linkwire.json");
+  for (const store of [
+    '"postgres://u:hunter2@db/x"',
+    " postgres://u:hunter2@db/x",
+    "postgres:/u:hunter2@db/x",
+    "postgresql+psycopg://u:hunter2@db/x",
+    "jdbc:postgresql://db/x?password=hunter2",
+    "host=db password=hunter2",
+  ]) {
+    writeFileSync(file, JSON.stringify({ store }));
+    t.equal(new ConfigurationFile(file).options.store, store);
+    const message = /^store must be a folder, a postgres:\/\/ URL or "memory"\.?$/;
+    await t.rejects(startBroker(t, { store }), { code: "invalid-argument", message }, store);
+  }
+});

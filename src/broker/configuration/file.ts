@@ -2,7 +2,7 @@ import { dirname, resolve } from "node:path";
 import { type Document, LineCounter, isMap, isNode, isScalar, isSeq, parseDocument, visit } from "yaml";
 import { AmqpError, invalidArgument, messageOf } from "../../errors/amqp-error.js";
 import type { KeyPath } from "./mistake.js";
-import type { BrokerOptions } from "./options.js";
+import { type BrokerOptions, isFolder } from "./options.js";
 import { checkBrokerOptions } from "./schema.js";
 import { TLS_FILE_KEYS, readText } from "./secrets.js";
 
@@ -93,7 +93,7 @@ function withPathsFrom(folder: string, options: BrokerOptions): BrokerOptions {
     const path = section && (Reflect.get(section, key) as string | undefined);
     if (path !== undefined) Reflect.set(section!, key, resolve(folder, path));
   };
-  if (!/^memory$|^\w+:\/\//.test(options.store ?? "")) anchor(options, "store");
+  if (options.store !== undefined && isFolder(options.store)) anchor(options, "store");
   const { users = [], listeners = [], forwards = [] } = options;
   for (const login of [...users, ...forwards]) anchor(login, "passwordFile");
   for (const { tls } of [options, options.http || {}, options.cluster ?? {}, ...listeners, ...forwards]) {

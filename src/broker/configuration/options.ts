@@ -10,6 +10,11 @@ import type { ClientTlsOptions, ServerTlsOptions } from "../../transport/tls-opt
 
 export const DEFAULT_VIRTUAL_HOST = "/";
 
+/** A database's address that is quoted, mistyped or in another notation must not become a folder, password and all. */
+export function isFolder(store: string): boolean {
+  return store !== "memory" && !/\w\w:\/\/|postgres(ql)?:|(^|[\s;])(host|dbname|password)\s*=/i.test(store);
+}
+
 export function isDatabaseUrl(store: string | undefined): store is `postgres${string}` {
   return /^postgres(ql)?:\/\//i.test(store ?? "");
 }

@@ -23,8 +23,8 @@ export class Refusal extends Error {
 /** A lost connection, a deadlock, a cancellation or shutdown, a demoted primary, a lock's timeout, no free slot. */
 const PASSING = /^(?:08|40|57|25006|55P03|53300)/;
 
-/** What `pg` says itself, with no code, when a password is missing or the server has no TLS. */
-const MISCONFIGURED = /^SASL|does not support SSL/;
+/** What `pg` says itself, with no code, when a password is missing or the server has no TLS, and Node of a certificate. */
+const MISCONFIGURED = /^SASL|does not support SSL|certificate/;
 
 /** The fields of what the server sends as an error or a notice. */
 interface Report {
