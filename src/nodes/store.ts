@@ -91,7 +91,10 @@ export interface Store {
    * removals at once, but takes them a few at a time.
    */
   commit(changes: readonly Change[]): Promise<void>;
-  /** In the order of their keys. It shows every commit that has resolved, and may run beside one that has not. */
+  /**
+   * In the order of their keys. It shows every commit that has resolved, and may run beside one that has not. It leaves
+   * out the entries that it finds damaged, which stay in the store and in their lane's summary.
+   */
   read(range: Range): Promise<LoadedEntry[]>;
   /** How much more the disk can take, or Infinity if the store cannot tell. */
   freeBytes(): Promise<number>;

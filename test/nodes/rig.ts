@@ -87,7 +87,8 @@ export class Rig {
 
   static async start(disk = new Disk(), limits = {}) {
     const rig = new Rig(disk);
-    const log = (level, { err }, message) => level === "error" && !/write/.test(message) && rig.faults.push(err);
+    const log = (level, { err }, message) =>
+      level === "error" && !/write|passed over/.test(message) && rig.faults.push(err);
     rig.store = disk.mount();
     rig.hosts = await Hosts.open({ scheduler: rig.scheduler, store: rig.store, limits, newId: randomUUID, log });
     rig.host = rig.hosts.declare("/");

@@ -210,3 +210,50 @@ await withClock("a queue that may be left alone only so long lives while it has 
   clock.tick(1);
   t.notOk(rig.host.queues.has("q"));
 });
+
+/** From now on the store leaves out some positions, and gives others in a format that nobody knows. */
+function damage({ content }, { lost, garbled }) {
+  const read = content.read.bind(content);
+  content.read = async (range) =>
+    (await read({ ...range, maxCount: Infinity, maxBytes: Infinity }))
+      .filter(({ position }) => !lost.includes(position))
+      .slice(0, range.maxCount)
+      .map((entry) => (garbled.includes(entry.position) ? { ...entry, format: 9 } : entry));
+}
+
+await withClock("an unreadable entry is counted once, however often its page is read", async (t) => {
+  const rig = await Rig.start(new Disk(), { cacheBytes: 1 });
+  const queue = rig.declare("q");
+  await Promise.all([1, 2, 3, 4, 5].map((body) => rig.send(queue, { durable: true, body })));
+  const size = queue.messageBytes / 5;
+  damage(rig.disk, { lost: [2], garbled: [1, 4] });
+  for (let round = 0; round < 3; round++) {
+    rig.hosts.context.cache.run();
+    const seen = [];
+    rig.consume(queue, { browse: true }, (handout) => seen.push(handout)).grant(9, true);
+    await rig.quiet();
+    t.same([bodiesIn(seen), queue.counts.unreadable, queue.messageCount, queue.messageBytes], [[3, 5], 3, 2, 2 * size]);
+  }
+  t.equal(await queue.purge(), 2);
+  await t.rejects(queue.deleteIf({ ifEmpty: true }), { message: /is not empty/ });
+  await rig.hosts.close();
+  t.equal(rig.disk.keys.size, 3);
+});
+
+await withClock("unreadable scheduled messages hold up no others, even a page of them", async (t, clock) => {
+  const rig = await Rig.start();
+  const queue = rig.declare("q");
+  const positions = Array.from({ length: 300 }, (_, index) => index + 1);
+  const messageAnnotations = { "x-opt-delivery-time": clock.now + 1000 };
+  await Promise.all(positions.map((body) => rig.send(queue, { durable: true, messageAnnotations, body })));
+  damage(rig.disk, { lost: [299], garbled: positions.slice(0, 298) });
+  for (let round = 0; round < 4; round++) {
+    clock.tick(1000);
+    await rig.quiet();
+  }
+  t.same([bodiesIn(await take(rig, queue)), queue.counts.unreadable, queue.scheduledCount], [[300], 299, 0]);
+  const reads = t.capture(rig.disk.content, "read", rig.disk.content.read);
+  clock.tick(DAY_MS);
+  await rig.quiet();
+  t.same(reads(), [], "it has stopped looking");
+});

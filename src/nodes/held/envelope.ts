@@ -51,6 +51,7 @@ export class Envelope {
 
   static decode(bytes: Uint8Array): Envelope {
     const [exchange, routingKeys, deaths = [], annotations] = decode(bytes) as Fields;
+    if (typeof exchange !== "string" || !Array.isArray(routingKeys)) throw new TypeError("its envelope is malformed");
     const added = annotations ? (decodeExact(annotations) as Annotations) : undefined;
     return new Envelope(exchange, routingKeys, deaths.map(toDeath), added);
   }

@@ -171,7 +171,11 @@ function contextFor(options: HostsOptions): NodeContext {
     policyFor: options.policies?.policyFor ?? (() => undefined),
     stopping: false,
     newId,
-    revive: (format, bytes, envelope) => formats[format]!(bytes, envelope),
+    revive: (format, bytes, envelope) => {
+      const revive = formats[format];
+      if (revive === undefined) throw new RangeError(`its format, ${format}, is unknown`);
+      return revive(bytes, envelope);
+    },
   };
   const { registryFor = (whole) => new SoleRegistry(whole) } = options;
   return Object.assign(context, { registry: registryFor(context as NodeContext) });

@@ -3,6 +3,7 @@ import type { LaneSummary } from "../store.js";
 import { type Accepts, Cursor } from "./cursor.js";
 import type { Entry } from "./entry.js";
 import { Lane } from "./lane.js";
+import type { Page } from "./page.js";
 import type { Pager } from "./pager.js";
 
 /** A queue's entries, in order of priority and arrival, and the steps by which each goes from pending to gone. */
@@ -95,6 +96,13 @@ export class Backlog {
     this.taken--;
     if (entry.stored) this.#pager.erase(entry);
     entry.page!.lane.remove(entry);
+  }
+
+  /** From ready, and only in the store, to passed over. */
+  writeOff(page: Page, count: number, bytes: number): void {
+    this.ready -= count;
+    this.readyBytes -= bytes;
+    page.lane.writeOff(page, count, bytes);
   }
 
   clear(): void {

@@ -7,10 +7,12 @@ export interface Counts {
   givenUp: number;
   /** The dead letters that had an exchange to go to, and reached no queue. */
   lost: number;
+  /** Those that stay in the store, and are passed over. */
+  unreadable: number;
 }
 
 export function noCounts(): Counts {
-  return { published: 0, delivered: 0, accepted: 0, redelivered: 0, givenUp: 0, lost: 0 };
+  return { published: 0, delivered: 0, accepted: 0, redelivered: 0, givenUp: 0, lost: 0, unreadable: 0 };
 }
 
 export function addCounts(total: Counts, more: Counts): void {
@@ -20,4 +22,5 @@ export function addCounts(total: Counts, more: Counts): void {
   total.redelivered += more.redelivered;
   total.givenUp += more.givenUp;
   total.lost += more.lost;
+  total.unreadable += more.unreadable;
 }

@@ -20,9 +20,9 @@ export class Lane {
     this.priority = priority;
   }
 
-  recover({ count, lastPosition }: LaneSummary): void {
-    this.#pages.push(Page.inStore(this, 1, lastPosition, count));
-    this.ready = count;
+  recover(summary: LaneSummary): void {
+    this.#pages.push(Page.inStore(this, summary));
+    this.ready = summary.count;
   }
 
   /** Puts an entry from the store in its page, ahead of its neighbours. */
@@ -31,6 +31,7 @@ export class Lane {
     const index = bisect(page.entries, ({ position }) => position < entry.position);
     page.entries.splice(index, 0, entry);
     page.absent--;
+    page.absentBytes -= entry.size;
     page.version++;
     this.#context.cache.hold(entry.message!);
   }
@@ -57,6 +58,14 @@ export class Lane {
     entry.message = undefined;
     entry.state = "gone";
     if (--page.live === 0) this.drop(page);
+  }
+
+  /** Stops counting some of the entries that a page has only in the store. */
+  writeOff(page: Page, count: number, bytes: number): void {
+    this.ready -= count;
+    page.absent -= count;
+    page.absentBytes -= bytes;
+    if ((page.live -= count) === 0) this.drop(page);
   }
 
   /** The first page that reaches this position. */

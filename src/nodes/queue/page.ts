@@ -1,4 +1,5 @@
 import type { Chained } from "../../link/chain.js";
+import type { LaneSummary } from "../store.js";
 import type { Entry } from "./entry.js";
 import type { Lane } from "./lane.js";
 
@@ -16,6 +17,8 @@ export class Page implements Chained<Page> {
   live = 0;
   /** How many of them are only in the store. */
   absent = 0;
+  /** The sum of their sizes. */
+  absentBytes = 0;
   /** What has been appended to it. */
   bytes = 0;
   /** It takes no more entries. */
@@ -36,8 +39,9 @@ export class Page implements Chained<Page> {
   }
 
   /** A page whose entries are all in the store. It may be any length, and is cut up as it is read. */
-  static inStore(lane: Lane, first: number, last: number, count: number): Page {
-    const page = new Page(lane, first, last);
+  static inStore(lane: Lane, { lastPosition, count, bytes }: LaneSummary): Page {
+    const page = new Page(lane, 1, lastPosition);
+    page.absentBytes = bytes;
     page.live = page.absent = count;
     page.sealed = true;
     return page;

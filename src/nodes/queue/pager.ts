@@ -1,3 +1,4 @@
+import { messageOf } from "../../errors/amqp-error.js";
 import type { NodeContext } from "../context.js";
 import { EnvelopeReader } from "../held/envelope.js";
 import { RETRY_MS } from "../journal.js";
@@ -7,11 +8,15 @@ import { shareOf } from "./page-cache.js";
 import { PAGE_BYTES, PAGE_ENTRIES, Page, bisect } from "./page.js";
 import type { Queue } from "./queue.js";
 
+export const DAMAGED = "the store lacks them, or has found them damaged";
+
 /** Moves one queue's pages between memory and the store. */
 export class Pager {
   readonly #context: NodeContext;
   readonly #queue: Queue;
   readonly #envelopes = new EnvelopeReader();
+  /** The positions of the entries that could not be revived. */
+  readonly #passedOver = new Set<number>();
   /** The entries up to here are from before a restart, so a receiver may have had them. */
   recoveredUpTo = 0;
 
@@ -53,10 +58,15 @@ export class Pager {
     return leaving.reduce((sum, { message }) => sum + shareOf(message!), 0);
   }
 
-  revive(loaded: LoadedEntry): Entry {
+  /** Gives the error if its bytes make no message. */
+  revive(loaded: LoadedEntry): Entry | Error {
     const { position } = loaded;
-    const envelope = this.#envelopes.read(loaded.encodedEnvelope);
-    const message = this.#context.revive(loaded.format, loaded.bytes, envelope);
+    let message;
+    try {
+      message = this.#context.revive(loaded.format, loaded.bytes, this.#envelopes.read(loaded.encodedEnvelope));
+    } catch (cause) {
+      return new Error(`the one at position ${position}: ${messageOf(cause)}`, { cause });
+    }
     message.size = loaded.size;
     const entry = new Entry(this.#queue, loaded.lane, position, message, loaded.expiresAt);
     entry.dueAt = loaded.dueAt;
@@ -68,14 +78,17 @@ export class Pager {
   }
 
   #merge(page: Page, loaded: readonly LoadedEntry[]): void {
-    if (loaded.length === 0) throw new Error(`the store lacks ${page.absent} of them`);
+    if (loaded.length === 0) return this.#passOverRest(page);
     const { cache } = this.#context;
     const last = loaded.at(-1)!.position;
     // What lies beyond is not looked at, because a prepared transaction can have any number of entries there.
     const reached = bisect(page.entries, ({ position }) => position <= last);
     const inMemory = new Set(page.entries.slice(0, reached).map(({ position }) => position));
-    const arrivals = loaded.filter(({ position }) => !inMemory.has(position)).map((each) => this.revive(each));
+    const wanted = loaded.filter(({ position }) => !inMemory.has(position) && !this.#passedOver.has(position));
+    const arrivals = this.#reviveAll(page, wanted);
     page.absent -= arrivals.length;
+    for (const { size } of arrivals) page.absentBytes -= size;
+    if (last === page.last && page.absent > 0) this.#passOverRest(page);
     page.version++;
     const whole = page.absent > 0 ? this.#cut(page, last, reached, arrivals.length) : page;
     if (whole.live === 0) return;
@@ -86,6 +99,29 @@ export class Pager {
     whole.entries = whole.entries.concat(arrivals).sort((one, other) => one.position - other.position);
     if (!cache.pages.has(whole)) cache.pages.add(whole);
     cache.use(whole);
+  }
+
+  /** The store has given all that it can of the page. */
+  #passOverRest(page: Page): void {
+    this.#queue.passOver(page, page.absent, page.absentBytes, DAMAGED);
+  }
+
+  #reviveAll(page: Page, loaded: readonly LoadedEntry[]): Entry[] {
+    const entries: Entry[] = [];
+    let failure: Error | undefined;
+    let unreadableBytes = 0;
+    for (const each of loaded) {
+      const entry = this.revive(each);
+      if (entry instanceof Entry) {
+        entries.push(entry);
+      } else {
+        failure ??= entry;
+        unreadableBytes += each.size;
+        this.#passedOver.add(each.position);
+      }
+    }
+    if (failure) this.#queue.passOver(page, loaded.length - entries.length, unreadableBytes, failure.message);
+    return entries;
   }
 
   /** Makes the part up to `last` a page of its own, with the first `reached` entries and those that are arriving. */
@@ -141,6 +177,7 @@ export class Pager {
       if (!mayLeave(entry) || !entry.stored) return true;
       cache.letGo(entry.message!);
       page.absent++;
+      page.absentBytes += entry.size;
       return false;
     });
     page.sealed = true;

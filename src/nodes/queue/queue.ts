@@ -14,6 +14,7 @@ import type { Entry } from "./entry.js";
 import { Expiry } from "./expiry.js";
 import { Members } from "./members.js";
 import type { ConsumerOptions, Outlet } from "./outlet.js";
+import type { Page } from "./page.js";
 import { Pager } from "./pager.js";
 import { Purge } from "./purge.js";
 import { type DeleteConditions, type Home, QueueNode } from "./queue-node.js";
@@ -81,7 +82,7 @@ export class Queue extends QueueNode implements Task {
 
   get isEmpty(): boolean {
     const { pending, ready, taken } = this.#backlog;
-    return pending + ready + taken + this.scheduledCount === 0;
+    return pending + ready + taken + this.scheduledCount + this.counts.unreadable === 0;
   }
 
   get isPurging(): boolean {
@@ -108,8 +109,21 @@ export class Queue extends QueueNode implements Task {
   recoverTaken(position: number, loaded: LoadedEntry | undefined): Entry | undefined {
     this.admission.lastPosition = Math.max(this.admission.lastPosition, position);
     const entry = loaded && this.#pager.revive(loaded);
-    if (entry !== undefined) this.#backlog.recoverTaken(entry);
+    if (entry === undefined || entry instanceof Error) return undefined;
+    this.#backlog.recoverTaken(entry);
     return entry;
+  }
+
+  /** Goes on without entries of a page that cannot be read. The store keeps them. */
+  passOver(page: Page, count: number, bytes: number, reason: string): void {
+    this.#backlog.writeOff(page, count, bytes);
+    this.reportUnreadable(count, reason);
+  }
+
+  reportUnreadable(count: number, reason: string): void {
+    this.counts.unreadable += count;
+    const details = { virtualHost: this.home.name, queue: this.name, count, reason };
+    this.context.log("error", details, "stored messages cannot be read, and are passed over");
   }
 
   override async refresh(): Promise<void> {
@@ -136,10 +150,12 @@ export class Queue extends QueueNode implements Task {
   }
 
   override async deleteIf({ ifUnused, ifEmpty }: DeleteConditions): Promise<number> {
-    const { messageCount, scheduledCount } = this;
+    const { messageCount, scheduledCount, counts } = this;
     const title = `queue ${JSON.stringify(this.name)}`;
     if (ifUnused && this.members.inUse) throw refused("precondition-failed", `${title} is in use`);
-    if (ifEmpty && messageCount + scheduledCount > 0) throw refused("precondition-failed", `${title} is not empty`);
+    if (ifEmpty && messageCount + scheduledCount + counts.unreadable > 0) {
+      throw refused("precondition-failed", `${title} is not empty`);
+    }
     this.home.removeQueue(this);
     return messageCount;
   }

@@ -6,7 +6,7 @@ import { Work } from "../work.js";
 import type { Entry } from "./entry.js";
 import { weightOf } from "./page-cache.js";
 import { PAGE_BYTES, PAGE_ENTRIES } from "./page.js";
-import type { Pager } from "./pager.js";
+import { DAMAGED, type Pager } from "./pager.js";
 import type { Queue } from "./queue.js";
 
 /** A queue's messages whose time has not come. They wait in the store alone, and one alarm stands for them all. */
@@ -15,6 +15,9 @@ export class Schedule {
   readonly #queue: Queue;
   readonly #pager: Pager;
   readonly #alarm: Alarm;
+  /** The positions of the entries that could not be revived, which every read finds again, and their bytes. */
+  readonly #passedOver = new Set<number>();
+  #passedOverBytes = 0;
   #releasing = false;
   #rangMeanwhile = false;
   /** What they take of the memory, where that is where the store keeps them. */
@@ -66,8 +69,10 @@ export class Schedule {
     try {
       const due = await this.#read(Date.now(), PAGE_ENTRIES);
       if (due.length > 0 && !this.#queue.deleted) await this.#move(due);
+      const expected = this.count;
       const [next] = await this.#read(Number.MAX_SAFE_INTEGER, 1);
       if (next !== undefined) this.#alarm.setBy(next.dueAt);
+      else if (expected > 0 && !this.#queue.deleted) this.#writeOff(expected, DAMAGED);
       if (this.#rangMeanwhile) this.#alarm.setBy(0);
     } catch (err) {
       const { log, stopping } = this.#context;
@@ -78,17 +83,31 @@ export class Schedule {
     if (this.#queue.deleted) this.#alarm.cancel();
   }
 
-  #read(until: number, maxCount: number): Promise<LoadedEntry[]> {
+  async #read(until: number, count: number): Promise<LoadedEntry[]> {
     const range = { queue: this.#queue.number, lane: SCHEDULED_LANE, from: 0, to: until };
-    return this.#context.journal.read({ ...range, maxCount, maxBytes: PAGE_BYTES });
+    const limits = { maxCount: count + this.#passedOver.size, maxBytes: PAGE_BYTES + this.#passedOverBytes };
+    const loaded = await this.#context.journal.read({ ...range, ...limits });
+    return loaded.filter(({ position }) => !this.#passedOver.has(position));
+  }
+
+  #writeOff(count: number, reason: string): void {
+    this.count -= count;
+    this.#queue.reportUnreadable(count, reason);
   }
 
   /** One commit takes them out of the schedule and puts them at the end of the queue. */
   #move(due: readonly LoadedEntry[]): Promise<void> {
     const work = new Work(this.#context);
-    for (const entry of due.map((loaded) => this.#pager.revive(loaded))) {
-      work.remove(entry);
-      work.addDue(entry.message!, this.#queue);
+    for (const loaded of due) {
+      const entry = this.#pager.revive(loaded);
+      if (entry instanceof Error) {
+        this.#passedOver.add(loaded.position);
+        this.#passedOverBytes += loaded.bytes.length;
+        this.#writeOff(1, entry.message);
+      } else {
+        work.remove(entry);
+        work.addDue(entry.message!, this.#queue);
+      }
     }
     return work.submitted();
   }

@@ -78,12 +78,12 @@ export class LmdbStore implements Store {
     const isScheduled = lane === SCHEDULED_LANE;
     const start = isScheduled ? keyOf(SEGMENT, queue, lane, from) : keyOf(SEGMENT, queue, lane, 0, from);
     let bytes = 0;
-    for (const { value } of this.#stored.range({ start, end: keysUnder(SEGMENT, queue, lane).end })) {
-      for (const row of unpack(queue, lane, value)) {
+    for (const segment of this.#stored.range({ start, end: keysUnder(SEGMENT, queue, lane).end })) {
+      for (const row of unpack(segment)) {
         const rank = isScheduled ? row.dueAt : row.position;
         if (rank < from) continue;
         if (rank > to || found.length >= maxCount) return found;
-        if (row.bodyId !== 0) row.bytes = this.#bodyOf(row);
+        if (!this.#fetchBody(row)) continue;
         found.push(row);
         bytes += row.bodyLength;
         if (bytes >= maxBytes) return found;
@@ -94,8 +94,8 @@ export class LmdbStore implements Store {
 
   /** A whole lane, read as it is asked for. A `Range` could not part the entries that are due at the same time. */
   *scan(queue: number, lane: number): Generator<Row> {
-    for (const { value } of this.#stored.range(keysUnder(SEGMENT, queue, lane))) {
-      for (const row of unpack(queue, lane, value)) yield row.bodyId === 0 ? row : { ...row, bytes: this.#bodyOf(row) };
+    for (const segment of this.#stored.range(keysUnder(SEGMENT, queue, lane))) {
+      for (const row of unpack(segment)) if (this.#fetchBody(row)) yield row;
     }
   }
 
@@ -122,16 +122,18 @@ export class LmdbStore implements Store {
     return key ? numberIn(key, 0) : 0;
   }
 
-  #bodyOf({ bodyId, bodyLength, queue, position }: Row): Uint8Array {
-    const body = new Uint8Array(bodyLength);
+  /** Gives the row its body, if that lies elsewhere. Returns false if a part of it is missing. */
+  #fetchBody(row: Row): boolean {
+    const { bodyId, bodyLength } = row;
+    if (bodyId === 0) return true;
+    const body = (row.bytes = new Uint8Array(bodyLength));
+    let isWhole = true;
     forEachPart(bodyId, bodyLength, (key, start, end) => {
       const part = this.#stored.peek(key);
-      if (part?.length !== end - start) {
-        throw new AmqpError("store-failed", `The message at position ${position} of queue ${queue} is damaged`);
-      }
-      body.set(part.subarray(0, part.length), start);
+      if (part?.length === end - start) body.set(part.subarray(0, part.length), start);
+      else isWhole = false;
     });
-    return body;
+    return isWhole;
   }
 
   #inTurn<T>(work: () => Promise<T>): Promise<T> {

@@ -20,7 +20,9 @@ type Edit = { readonly kind: "add"; readonly entry: Row } | Extract<Change, { ki
 /** About what a key takes in its page, beside its value. */
 const KEY_OVERHEAD_BYTES = 64;
 
-const compare = (a: StoredEntry, b: StoredEntry): number => a.dueAt - b.dueAt || a.position - b.position;
+type Place = Pick<StoredEntry, "dueAt" | "position">;
+
+const compare = (a: Place, b: Place): number => a.dueAt - b.dueAt || a.position - b.position;
 
 /**
  * The writes of one transaction. They are worked out from what is stored and nothing else, so a transaction that fails
@@ -91,12 +93,12 @@ export class Plan {
   /** Removes some of a dropped queue's segments, and with the last of them the note that it was dropped. */
   reclaim(queue: number, maxKeys: number): this {
     let isDone = true;
-    for (const { key, value } of this.#stored.range(keysUnder(SEGMENT, queue))) {
+    for (const segment of this.#stored.range(keysUnder(SEGMENT, queue))) {
       isDone = this.writes.length + this.#released.size < maxKeys;
       if (!isDone) break;
       this.#pieces++;
-      this.#write(key, undefined);
-      for (const row of unpack(queue, numberIn(key, 1), value)) this.#release(row);
+      this.#write(segment.key, undefined);
+      for (const row of unpack(segment)) this.#release(row);
     }
     if (isDone) this.#write(keyOf(DROPPED, queue), undefined);
     this.#freeBodies();
@@ -141,12 +143,13 @@ export class Plan {
     for (let from = 0, to = 0; from < edits.length; from = to) {
       const { dueAt, position } = edits[from]!.entry;
       const segment = summary && this.#stored.first({ start: keyOf(SEGMENT, queue, lane, dueAt, position), end });
-      const rows = segment ? unpack(queue, lane, segment.value) : [];
-      const last = rows.at(-1);
+      const rows = segment ? unpack(segment) : [];
+      const last = segment && { dueAt: numberIn(segment.key, 2), position: numberIn(segment.key, 3) };
       do to++;
       while (to < edits.length && (!last || compare(edits[to]!.entry, last) <= 0));
 
-      if (segment) this.#write(segment.key, undefined);
+      // One that is damaged stays as it is.
+      if (segment && rows.length > 0) this.#write(segment.key, undefined);
       this.#segments.pack(this.#merge(rows, edits.slice(from, to), totals), (row, value) => {
         this.#write(keyOf(SEGMENT, queue, lane, row.dueAt, row.position), value);
       });

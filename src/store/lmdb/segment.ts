@@ -1,7 +1,7 @@
 // Part of the stored format. A segment is neighbouring entries of one lane in one value, because LMDB's cost is per
 // value: a key for each entry takes several times as long.
-import { AmqpError } from "../../errors/amqp-error.js";
 import type { StoredEntry, StoredMessage } from "../../nodes/store.js";
+import { numberIn } from "./keys.js";
 import { PAGE_BYTES, PAGE_HEADER_BYTES } from "./values.js";
 
 /** One page: removing an entry then rewrites little, and any free page will do for it. */
@@ -108,6 +108,8 @@ function mostBytesOf(row: Row): number {
   return MAX_HEADER_BYTES + row.encodedEnvelope.length + row.bytes.length;
 }
 
+class CutShort extends Error {}
+
 class SegmentReader {
   readonly #segment: Buffer;
   readonly #buffer: ArrayBufferLike;
@@ -141,13 +143,24 @@ class SegmentReader {
   }
 
   #take(count: number): number {
-    if (this.#offset + count > this.#segment.length) throw new AmqpError("store-failed", "A stored entry is cut short");
+    if (this.#offset + count > this.#segment.length) throw new CutShort();
     return (this.#offset += count) - count;
   }
 }
 
-/** The rows' bytes are views of the segment. */
-export function unpack(queue: number, lane: number, segment: Buffer): Row[] {
+/** Gives no rows for a segment that is damaged. The rows' bytes are views of the segment. */
+export function unpack({ key, value }: { readonly key: Buffer; readonly value: Buffer }): Row[] {
+  try {
+    const rows = readRows(numberIn(key, 0), numberIn(key, 1), value);
+    const last = rows.at(-1);
+    return last?.dueAt === numberIn(key, 2) && last.position === numberIn(key, 3) ? rows : [];
+  } catch (error) {
+    if (error instanceof CutShort) return [];
+    throw error;
+  }
+}
+
+function readRows(queue: number, lane: number, segment: Buffer): Row[] {
   const reader = new SegmentReader(segment);
   const rows: Row[] = [];
   let encodedEnvelope: Uint8Array = NO_BYTES;

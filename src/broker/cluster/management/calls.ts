@@ -7,7 +7,7 @@ import type { Redriven, Selection } from "../../http/redrive.js";
 import type { AboutQueue } from "../wire/protocol.js";
 
 /** In the order of `Counts`. */
-export type PackedCounts = readonly [number, number, number, number, number, number];
+export type PackedCounts = readonly [number, number, number, number, number, number, number];
 
 /** A list, because thousands are sent every second. */
 export type QueueReport = readonly [
@@ -51,10 +51,10 @@ export interface ManagementCalls {
   redrive(request: AboutQueue & Selection & { user: string | undefined }): Redriven;
 }
 
-export function pack({ published, delivered, accepted, redelivered, givenUp, lost }: Counts): PackedCounts {
-  return [published, delivered, accepted, redelivered, givenUp, lost];
+export function pack({ published, delivered, accepted, redelivered, givenUp, lost, unreadable }: Counts): PackedCounts {
+  return [published, delivered, accepted, redelivered, givenUp, lost, unreadable];
 }
 
-export function unpack([published, delivered, accepted, redelivered, givenUp, lost]: PackedCounts): Counts {
-  return { published, delivered, accepted, redelivered, givenUp, lost };
+export function unpack([published, delivered, accepted, redelivered, givenUp, lost, unreadable]: PackedCounts): Counts {
+  return { published, delivered, accepted, redelivered, givenUp, lost, unreadable };
 }

@@ -25,6 +25,11 @@ const OF_QUEUES: readonly (readonly [name: string, help: string, read: (totals: 
     ({ counts }) => counts.givenUp,
   ],
   ["dead_letters_lost_total", "Dead letters that reached no queue from their exchange", ({ counts }) => counts.lost],
+  [
+    "messages_unreadable",
+    "Stored messages that were found damaged, and are passed over",
+    ({ counts }) => counts.unreadable,
+  ],
 ];
 
 /** One scrape. Its registry is its own, so that it neither meets the application's nor keeps the labels of deleted virtual hosts. */
