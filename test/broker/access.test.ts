@@ -5,6 +5,8 @@ import tap from "tap";
 import { createAuthority } from "../support/certificates.js";
 import { mockClient } from "../support/mock-peer.js";
 import { connectTo, failure } from "../support/scenario.js";
+import { startManaged } from "./http-client.js";
+import { testNarrowing } from "./narrowing.js";
 import { scratchFolder, startBroker } from "./start.js";
 
 const ADA = { username: "ada", password: "correct horse" };
@@ -209,4 +211,13 @@ tap.test("the store keeps users without their passwords, until the configuration
   const { url } = await startBroker(t, { store });
   await t.resolves(connectTo(t, url, { ...ADA, password: "new" }));
   for (const login of [ADA, BOB]) await t.rejects(connectTo(t, url, login), REFUSED);
+});
+
+testNarrowing(tap);
+
+tap.test("the first user ends the receivers of those who had no login", async (t) => {
+  const { broker, api } = await startManaged(t);
+  const receiver = await (await connectTo(t, broker.url)).openReceiver("q");
+  await api("PUT /api/users/ada", { password: "a", tags: "administrator" });
+  await t.rejects(receiver.receive(), FORBIDDEN);
 });

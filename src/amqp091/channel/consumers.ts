@@ -3,6 +3,7 @@ import { deferred } from "../../client/waiting.js";
 import { type Typed, isExact } from "../../codec/typed.js";
 import { Link } from "../../link/link.js";
 import type { Handout } from "../../nodes/queue/handout.js";
+import type { ConsumerOptions } from "../../nodes/queue/outlet.js";
 import type { QueueNode } from "../../nodes/queue/queue-node.js";
 import { DIRECT_REPLY } from "../message/published-message.js";
 import { Exception } from "../wire/exception.js";
@@ -11,6 +12,10 @@ import { Consumer, LEAVING } from "./consumer.js";
 import type { ChannelContext } from "./context.js";
 import type { Deliveries } from "./deliveries.js";
 import type { Publisher } from "./publisher.js";
+
+interface Particulars extends Pick<ConsumerOptions, "reads"> {
+  readonly onEnd?: () => void;
+}
 
 function token(): string {
   return randomBytes(16).toString("base64url");
@@ -41,7 +46,8 @@ export class Consumers {
     if (this.#byTag.has(tag))
       throw new Exception("NOT_ALLOWED", `attempt to reuse consumer tag ${JSON.stringify(tag)}`);
     this.#channel.session.checkConsumerLimit();
-    await (name === DIRECT_REPLY ? this.#consumeReplies(tag, method) : this.#join(this.#readable(name), tag, method));
+    if (name === DIRECT_REPLY) await this.#consumeReplies(tag, method);
+    else await this.#join(this.#readable(name), tag, method, { reads: { kind: "queue", name } });
   }
 
   /** Resolves once the queue, wherever it is, has heard, and has gone if it was to go with this consumer. */
@@ -108,15 +114,16 @@ export class Consumers {
     const queue = host.addQueue({ name, durable: false, exclusive: true, autoDelete: true, arguments: {} }, caller);
     await host.context.registry.agreed();
     publisher.replyQueue = queue.name;
-    await this.#join(queue, tag, { ...method, arguments: {} }, () => (publisher.replyQueue = undefined));
+    await this.#join(queue, tag, { ...method, arguments: {} }, { onEnd: () => (publisher.replyQueue = undefined) });
   }
 
-  #join(queue: QueueNode, tag: string, method: Fields<"basic.consume">, onEnd?: () => void): Promise<void> {
+  #join(queue: QueueNode, tag: string, method: Fields<"basic.consume">, { reads, onEnd }: Particulars): Promise<void> {
     const { session } = this.#channel;
     const { scheduler, socket, traits, caller } = session;
     const options = {
       caller,
       name: tag,
+      reads,
       settled: method.noAck,
       exclusive: method.exclusive,
       priority: priorityIn(method.arguments),

@@ -2,6 +2,7 @@ import { AmqpError } from "../../errors/amqp-error.js";
 import { Caller } from "../../nodes/host/caller.js";
 import type { Hosts } from "../../nodes/host/hosts.js";
 import type { VirtualHost } from "../../nodes/host/virtual-host.js";
+import { Outlet } from "../../nodes/queue/outlet.js";
 import type { Quota } from "../configuration/options.js";
 import { LoginRights, type Users } from "./users.js";
 
@@ -58,6 +59,7 @@ export class Connections {
     this.#hosts = hosts;
     this.#users = users;
     this.#maxConnections = maxConnections;
+    users.onChange = (name) => this.#onUserChanged(name);
   }
 
   get(id: number): Visit | undefined {
@@ -115,14 +117,6 @@ export class Connections {
     this.putOut(() => true, description);
   }
 
-  /** A receiver's right is checked only when it attaches. */
-  onUserChanged(name: string): void {
-    const isOfUser = ({ client }: Visit): boolean => client.user === name;
-    if (this.#users.get(name) === undefined) return this.putOut(isOfUser, "the user has been deleted");
-    const isBarred = (visit: Visit): boolean => isOfUser(visit) && !this.#users.grantOf(name, visit.host.name);
-    this.putOut(isBarred, "the virtual host has been closed to the user");
-  }
-
   /** Why the client may not keep the link that its `linkCount` has just gained, if a quota says so. */
   objectionToLink({ client }: Visit): AmqpError | undefined {
     for (const { title, quota, visits = [] } of this.#groupsOf(client)) {
@@ -132,6 +126,20 @@ export class Connections {
       if (links > quota.maxLinks) return overLimit(title, quota.maxLinks, "links");
     }
     return undefined;
+  }
+
+  /** A sender's right is checked at each message, and a receiver's here. */
+  #onUserChanged(name: string): void {
+    const users = this.#users;
+    for (const { client, host } of [...(this.#byUser.get(name) ?? [])]) {
+      if (users.get(name) === undefined) client.close(forced("the user has been deleted"));
+      else if (!users.grantOf(name, host.name)) client.close(forced("the virtual host has been closed to the user"));
+    }
+    // The first user ends the time in which everybody may do everything.
+    const affected = users.size === 1 ? this.#visits.values() : (this.#byUser.get(name) ?? []);
+    for (const { caller } of affected) {
+      for (const link of caller.links) if (link instanceof Outlet) link.reviewRight();
+    }
   }
 
   #groupsOf({ user, virtualHost }: Client): Group[] {

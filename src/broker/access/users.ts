@@ -36,6 +36,8 @@ export class Users {
   readonly #hosts: Hosts;
   readonly #accounts = new Map<string, Account>();
   readonly #anonymous: ReadonlyMap<string, Grant> | undefined;
+  /** Called after a user has been added, replaced or deleted. */
+  onChange: ((name: string) => void) | undefined = undefined;
 
   private constructor(hosts: Hosts, anonymous: ReadonlyMap<string, Grant> | undefined) {
     this.#hosts = hosts;
@@ -67,15 +69,13 @@ export class Users {
   }
 
   delete(name: string): void {
-    if (this.#accounts.delete(name)) this.#hosts.deleteRecord(USER_RECORD, name);
+    if (this.#drop(name)) this.#hosts.deleteRecord(USER_RECORD, name);
   }
 
-  /** Takes on what another member of the cluster has made of a user. Returns whether that user was known. */
-  async follow(name: string, value: Uint8Array | undefined): Promise<boolean> {
-    const wasKnown = this.#accounts.has(name);
-    if (value === undefined) this.#accounts.delete(name);
+  /** Takes on what another member of the cluster has made of a user. */
+  async follow(name: string, value: Uint8Array | undefined): Promise<void> {
+    if (value === undefined) this.#drop(name);
     else await this.#take(decode(value) as User);
-    return wasKnown;
   }
 
   /** Lets in whoever is a user at the time of the login. */
@@ -121,6 +121,13 @@ export class Users {
 
   async #take(user: User): Promise<void> {
     this.#accounts.set(user.name, { user, grants: await compileGrants(user.permissions) });
+    this.onChange?.(user.name);
+  }
+
+  #drop(name: string): boolean {
+    const wasKnown = this.#accounts.delete(name);
+    if (wasKnown) this.onChange?.(name);
+    return wasKnown;
   }
 }
 

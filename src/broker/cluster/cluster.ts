@@ -104,9 +104,7 @@ export class Cluster {
     const { followers } = this.catalog.mirror;
     followers.set(ADDRESSES_RECORD, (key, value) => this.addresses.follow(key, value));
     followers.set(POLICY_RECORD, (key, value) => policies.follow(hosts, key, value));
-    followers.set(USER_RECORD, async (name, value) => {
-      if (await users.follow(name, value)) connections.onUserChanged(name);
-    });
+    followers.set(USER_RECORD, (name, value) => users.follow(name, value));
     await this.port.open(this.options);
     const { endpoint } = this.port;
     const { name = formatAddress(endpoint), ownsQueues = true } = this.options.cluster ?? {};

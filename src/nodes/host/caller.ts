@@ -40,8 +40,13 @@ export class Caller {
 
   /** Throws unless it has the right. */
   demand(action: Action, kind: "queue" | "exchange", name: string): void {
-    if (this.rights.may(action, name)) return;
-    throw refused(
+    const objection = this.objectionTo(action, kind, name);
+    if (objection !== undefined) throw objection;
+  }
+
+  objectionTo(action: Action, kind: "queue" | "exchange", name: string): AmqpError | undefined {
+    if (this.rights.may(action, name)) return undefined;
+    return refused(
       "unauthorized-access",
       `${action} access to ${kind} ${JSON.stringify(name)} refused for ${this.#title}`,
     );

@@ -9,7 +9,7 @@ import { FILTER_CAPABILITIES, type FilterSet, compileFilters } from "../filters/
 import { numberIn } from "../plain.js";
 import { isElsewhere } from "../posting.js";
 import { FAILED } from "../queue/handout.js";
-import { Outlet } from "../queue/outlet.js";
+import { type ConsumerOptions, Outlet } from "../queue/outlet.js";
 import { Coordinator } from "../transactions/coordinator.js";
 import { type Resolved, hintIn, resolve } from "./addresses.js";
 import type { Caller } from "./caller.js";
@@ -135,21 +135,33 @@ async function orRelease(step: Promise<void>, release: (() => void) | undefined)
 interface Supply extends Subscribed {
   readonly filter?: FilterSet | undefined;
   readonly browse?: boolean | undefined;
+  readonly reads: ConsumerOptions["reads"];
   readonly isSubscription: boolean;
   readonly release?: (() => void) | undefined;
 }
 
 function supplyFor(host: VirtualHost, caller: Caller, terms: LinkTerms): Supply {
   const asked = terms.source;
-  if (asked === undefined) return { ...lookUp(host, caller, terms), isSubscription: true };
+  if (asked === undefined) {
+    const found = lookUp(host, caller, terms);
+    return {
+      ...found,
+      reads: { kind: "exchange", name: found.queue.definition.subscription!.topic },
+      isSubscription: true,
+    };
+  }
   const filter = compileFilters(asked.filter, caller);
   const { node, fields, release } = nodeAt(host, caller, asked);
   if (node.kind !== "queue") {
     const subscribed = subscribe(host, caller, terms, node.distributor, node.key);
-    return { ...subscribed, source: { ...subscribed.source, ...fields }, isSubscription: true, release };
+    const { name, creator } = node.distributor;
+    const reads = creator === caller ? undefined : ({ kind: "exchange", name } as const);
+    return { ...subscribed, source: { ...subscribed.source, ...fields }, reads, isSubscription: true, release };
   }
   const queue = host.queue(caller, node.queue.name);
-  if (queue.creator !== caller || queue.definition.exclusive) caller.demand("read", "queue", queue.name);
+  const isOwn = queue.creator === caller && !queue.definition.exclusive;
+  if (!isOwn) caller.demand("read", "queue", queue.name);
+  const reads = isOwn ? undefined : ({ kind: "queue", name: queue.name } as const);
   const browse = asked.distributionMode === "copy" && hintIn(asked.capabilities) !== "topic";
   const source = {
     kind: "source",
@@ -159,14 +171,14 @@ function supplyFor(host: VirtualHost, caller: Caller, terms: LinkTerms): Supply 
     filter: filter.applied,
     capabilities: capabilitiesOf(node, asked),
   } as const;
-  return { queue, source, filter, browse, isSubscription: false, release };
+  return { queue, source, filter, browse, reads, isSubscription: false, release };
 }
 
 async function joinReceiver(host: VirtualHost, caller: Caller, request: ReceiverRequest): Promise<void> {
   const { terms } = request;
   const { registry, journal } = host.context;
   for (const candidate of candidatesFor(host, caller, terms)) if (isElsewhere(candidate)) await candidate.refresh();
-  const { queue, source, filter, browse, isSubscription, release, verify } = host.allOrNothing(() =>
+  const { queue, source, filter, browse, reads, isSubscription, release, verify } = host.allOrNothing(() =>
     supplyFor(host, caller, terms),
   );
   const isAlone = isSubscription && source.capabilities?.includes("shared") !== true;
@@ -187,6 +199,7 @@ async function joinReceiver(host: VirtualHost, caller: Caller, request: Receiver
   const options = {
     caller,
     name: terms.name,
+    reads,
     settled: terms.sndSettleMode === "settled",
     exclusive: isAlone || terms.properties?.["linkwire:exclusive"] === true,
     priority: numberIn(priority ?? terms.properties?.["rabbitmq:priority"]),

@@ -1,6 +1,7 @@
 import type { AmqpError } from "../../errors/amqp-error.js";
 import type { Delivery } from "../../link/delivery.js";
 import type { Closure, Link, SendingEnd } from "../../link/link.js";
+import { task } from "../../link/scheduler.js";
 import type { Outcome } from "../../message/delivery-state.js";
 import type { FilterSet } from "../filters/filter-set.js";
 import type { Caller } from "../host/caller.js";
@@ -12,6 +13,8 @@ export interface ConsumerOptions {
   caller: Caller;
   /** A link's name or a consumer tag, for whoever looks at the queue. */
   readonly name?: string | undefined;
+  /** What its caller must still be allowed to read, for as long as it lasts. */
+  readonly reads?: { readonly kind: "queue" | "exchange"; readonly name: string } | undefined;
   /** Its messages leave the queue as they are sent. */
   readonly settled?: boolean | undefined;
   /** No other consumer may be there while it is. */
@@ -53,12 +56,21 @@ export abstract class Outlet implements SendingEnd {
   onJoin(link: Link): void {
     this.link = link;
     this.options.caller.links.add(this);
+    this.reviewRight();
   }
 
   onResumed(caller: Caller): void {
     const current = this.link.sender as Outlet;
     if (this.options.caller.links.delete(current)) caller.links.add(current);
     this.options.caller = caller;
+    this.reviewRight();
+  }
+
+  /** Ends the link if its caller may no longer read. That can also change while it attaches, moves or is suspended. */
+  reviewRight(): void {
+    const { reads, caller } = this.options;
+    const objection = reads && caller.objectionTo("read", reads.kind, reads.name);
+    if (objection !== undefined) this.queue.context.scheduler.defer(task(() => this.close(objection)));
   }
 
   abstract onFlow(): void;

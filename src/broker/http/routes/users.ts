@@ -46,11 +46,10 @@ async function putUser(call: Call): Promise<Response> {
 }
 
 function deleteUser(call: Call): void {
-  const { users, connections } = call.broker;
+  const { users } = call.broker;
   const { name } = userIn(call);
   demandAdministrator(users, [], name);
   users.delete(name);
-  connections.onUserChanged(name);
 }
 
 async function putPermission(call: Call): Promise<Response> {
@@ -67,7 +66,6 @@ async function deletePermission(call: Call): Promise<void> {
   const user = userIn(call);
   permissionIn(call);
   await broker.users.put(withPermission(user, host.name));
-  broker.connections.onUserChanged(user.name);
 }
 
 export const USERS: Routes = {
