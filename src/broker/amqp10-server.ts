@@ -70,6 +70,7 @@ export class Amqp10Server implements ProtocolServer {
     this.#sole.makeWayFor(guest, open);
     const visit = (guest.visit = connections.enter(guest));
     this.#sole.add(guest, open);
+    wire.onTransactionCut = (txnId) => visit.caller.transactions.find(txnId)?.failForEndedLink();
     wire.onClosed = () => {
       this.#sole.delete(guest);
       connections.leave(visit);

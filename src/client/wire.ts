@@ -8,7 +8,7 @@ import type { Transport, TransportHandler } from "../transport/transport.js";
 import { ANSWER_TIMEOUT_MS } from "./handle.js";
 import type { Runtime } from "./runtime.js";
 import { checkedCondition } from "./told-errors.js";
-import { type Deferred, deferred, handled } from "./waiting.js";
+import { type Deferred, deferred, handled, ignore } from "./waiting.js";
 
 /** Transfers stop far below this, so only a peer that asks for answers and never reads them gets here. */
 const MAX_UNREAD_OUTPUT_BYTES = 16 * 1024 * 1024;
@@ -28,6 +28,7 @@ export class Wire implements ConnectionHost, TransportHandler, SaslChannel {
   error: AmqpError | undefined = undefined;
   /** Answers the peer's attaches. Without it they are refused. */
   onLinkRequest: ((attachment: Attachment) => void) | undefined = undefined;
+  onTransactionCut: (txnId: Uint8Array) => void = ignore;
   /** Called when the connection ends, after every link has been detached. */
   onClosed: ((error: AmqpError | undefined) => void) | undefined = undefined;
 

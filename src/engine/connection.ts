@@ -41,6 +41,8 @@ export interface ConnectionHost extends ByteSink {
   onOpen(remote: Open): void;
   /** The peer asks for a link. Answer with `accept` or `refuse` on the attachment. */
   onAttach(attachment: Attachment): void;
+  /** A transfer or an outcome of this transaction has come too late for its link, and has had no effect. */
+  onTransactionCut?(txnId: Uint8Array): void;
   /** The connection carries no more sessions. Called once. */
   onEnd(error: AmqpError | undefined): void;
   /** Nothing more will be written or read. Called once, after `onEnd`. */
@@ -98,6 +100,7 @@ export class Connection {
       excess: new Excess(options.excess ?? {}),
       linkCount: 0,
       onAttach: (attachment) => host.onAttach(attachment),
+      onDiscarded: (state) => void (state?.kind === "transactional-state" && host.onTransactionCut?.(state.txnId)),
     });
   }
 

@@ -109,6 +109,10 @@ export class OutgoingLink extends WireLink implements ReceivingEnd, Transmission
     this.fail(violation("amqp:not-allowed", "a transfer came from the receiving end of a link"));
   }
 
+  override sentIds(): number[] {
+    return this.#transmissions.unsettled.toArray().flatMap(({ id }) => (id === NO_ID ? [] : id));
+  }
+
   override takeTurn(): void {
     this.#pump();
     this.link.run();

@@ -48,6 +48,8 @@ export interface SessionContext {
   /** How many links hold a handle. */
   linkCount: number;
   onAttach(attachment: Attachment): void;
+  /** Takes the state of a transfer or a disposition that came for a link or a session which had ended. */
+  onDiscarded(state: DeliveryState | undefined): void;
 }
 
 /** A delivery that the peer's dispositions can name. */
@@ -144,7 +146,7 @@ export class Session {
   }
 
   onFrame(frame: Transfer | Disposition | Flow | Attach | Detach, reader: Reader): void {
-    if (this.#ending !== undefined) return;
+    if (this.#ending !== undefined) return "state" in frame ? this.context.onDiscarded(frame.state) : undefined;
     switch (frame.kind) {
       case "transfer":
         return this.#onTransfer(frame, reader.rest());
@@ -222,10 +224,14 @@ export class Session {
 
   #onTransfer(transfer: Transfer, payload: Uint8Array): void {
     if (!this.#window.receive()) {
+      this.context.onDiscarded(transfer.state);
       return this.end(violation("amqp:session:window-violation", "a transfer came with the window shut"));
     }
     this.#nextIncomingId = advance(this.#nextIncomingId!, 1);
-    this.handles.find(transfer.handle)?.onTransfer(transfer, payload);
+    const attachment = this.handles.find(transfer.handle);
+    attachment?.onTransfer(transfer, payload);
+    // Afterwards, because this very transfer may be what ended the link.
+    if (transfer.state !== undefined && attachment?.attached !== true) this.context.onDiscarded(transfer.state);
     if (this.#window.stale && !this.ended) this.sendFlow();
   }
 

@@ -140,6 +140,11 @@ export abstract class WireLink {
     else this.#owner.onDetached(detachment);
   }
 
+  /** The delivery-ids of what it has sent and the peer has not settled. */
+  sentIds(): number[] {
+    return [];
+  }
+
   abstract onWireFlow(flow: Flow): void;
   abstract onTransfer(transfer: Transfer, payload: Uint8Array): void;
   /** The connection has room for this link's transfers. */

@@ -105,6 +105,7 @@ export class Publisher implements ReceivingEnd, Feeder {
   #leave(closure: Closure): void {
     if (this.#stopWatching === undefined) return;
     this.#options.caller.links.delete(this);
+    if (closure.error !== undefined) this.#partial?.transaction.fail(closure.error);
     if (this.#partial?.delivery.abandoned !== undefined) this.#forgetPartial();
     this.#stopWatching();
     this.#stopWatching = undefined;
@@ -129,7 +130,7 @@ export class Publisher implements ReceivingEnd, Feeder {
     try {
       // Left over from before the link was closed from this side. Taking it could put it ahead of one that was refused.
       if (this.#stopWatching === undefined) {
-        transaction?.fail(refused("not-allowed", "one of its messages came on a link that had been closed"));
+        transaction?.failForEndedLink();
         return delivery.settle(RELEASED);
       }
       if (txnId !== undefined && transaction === undefined) throw unknownTransaction();

@@ -91,6 +91,11 @@ export class Transaction {
     this.endControlLink?.(this.failure!);
   }
 
+  /** Its controller cannot know that a message or an outcome came too late, so a commit would be without it. */
+  failForEndedLink(): void {
+    this.fail(refused("not-allowed", "a part of it came on a link that had been closed"));
+  }
+
   /** From now on it cannot commit. */
   fail(cause: AmqpError): void {
     this.failure ??= rolledBack(cause);

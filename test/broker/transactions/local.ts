@@ -241,6 +241,62 @@ export function testLocalTransactions(t) {
     });
   }
 
+  /** Each has the broker end a link, and goes on as a client does that has not read that yet. */
+  const crossings = {
+    async "a transfer to a deleted queue"({ broker, sender, state }) {
+      const link = await sender("doomed");
+      await broker.deleteQueue("doomed");
+      await link.expect("detach");
+      link.transfer(bytes, { state });
+    },
+    async "the rest of a transfer to a deleted queue"({ broker, sender, state }) {
+      const link = await sender("doomed");
+      link.transfer(bytes.subarray(0, 50), { state, more: true });
+      await sender("out");
+      await broker.deleteQueue("doomed");
+      await link.expect("detach");
+      link.continue(bytes.subarray(50));
+    },
+    async "a transfer that is too large"({ sender, state }) {
+      (await sender("out")).transfer({ body: "x".repeat(2000) }, { state });
+    },
+    async "a transfer behind one that is too large"({ sender, state }) {
+      const link = await sender("out");
+      link.transfer({ body: "x".repeat(2000) });
+      link.transfer(bytes, { state });
+    },
+    async "a transfer on a session that has failed"({ mock, state }) {
+      await mock.begin(1);
+      const link = await mock.attach("sender", "out", {}, 1);
+      await link.credited();
+      mock.send("detach", { handle: 99 }, { channel: 1 });
+      link.transfer(bytes, { state });
+    },
+    async "an outcome for a receiver that has been detached"({ broker, receiveOne, state }) {
+      await put(broker, "in", ["taken"]);
+      const [link, id] = await receiveOne("in");
+      link.flow(1, { properties: { "txn-id": state.txnId } });
+      link.settle(id, within(state.txnId, ACCEPTED));
+    },
+  };
+  for (const [what, cross] of Object.entries(crossings)) {
+    t.test(`${what} fails its own transaction, and no other`, async (t) => {
+      const { broker } = await setUp(t, { limits: { maxMessageBytes: 1000 } });
+      const client = await controller(t, broker.url);
+      const [state, other, out] = [
+        within(await client.declare()),
+        within(await client.declare()),
+        await client.sender("out"),
+      ];
+      out.transfer({ body: "spoiled" }, { state });
+      out.transfer({ body: "other" }, { state: other });
+      await cross({ ...client, broker, state });
+      t.match(await client.discharge(state.txnId), { kind: "rejected", error: { condition: ROLLBACK } });
+      t.strictSame(await client.discharge(other.txnId), ACCEPTED);
+      t.strictSame(await contentsOf(broker, "out"), ["other"]);
+    });
+  }
+
   t.test("a message in many frames commits, and an aborted one is left out", async (t) => {
     const { broker } = await setUp(t);
     const { declare, discharge, sender } = await controller(t, broker.url);
