@@ -27,6 +27,8 @@ export class Session implements Client {
   linkCount = 0;
   /** The memory taken by messages of which only a part has come. */
   incompleteBytes = 0;
+  /** The channels' transactions that hold messages. */
+  readonly openTransactions = new Set<object>();
   readonly #gate: Gate;
   readonly #visit: Visit;
   #unwatchPressure: (() => void) | undefined = undefined;
@@ -73,19 +75,20 @@ export class Session implements Client {
     if (objection !== undefined) throw new Exception("NOT_ALLOWED", objection);
   }
 
-  /** Stops reading until the pressure is off. Only a connection that publishes calls this, so consumers carry on. */
-  block(): void {
-    if (this.#unwatchPressure !== undefined || this.#leaving) return;
+  /** Stops reading while pressure holds it back. Only a connection that publishes calls this, so consumers carry on. */
+  yieldToPressure(): void {
     const { socket, traits } = this;
     const { pressure } = this.hosts;
-    socket.block(true);
-    if (traits.hearsBlocked) socket.frames.method(0, "connection.blocked", { reason: pressure.complaint });
-    this.#unwatchPressure = pressure.watch(() => {
-      if (pressure.reason !== undefined) return;
+    const isHeldBack = pressure.holdsBack(this.openTransactions.size > 0);
+    if (this.#leaving || isHeldBack === (this.#unwatchPressure !== undefined)) return;
+    socket.block(isHeldBack);
+    if (isHeldBack) {
+      this.#unwatchPressure = pressure.watch(() => this.yieldToPressure());
+      if (traits.hearsBlocked) socket.frames.method(0, "connection.blocked", { reason: pressure.complaint });
+    } else {
       this.#unwatch();
-      socket.block(false);
       if (traits.hearsBlocked) socket.frames.method(0, "connection.unblocked");
-    });
+    }
   }
 
   /** From now on nothing is delivered, and pressure neither stops nor starts the reading. */

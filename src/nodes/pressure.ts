@@ -17,6 +17,7 @@ export class Pressure implements Task {
   readonly #log: Log;
   readonly #causes = new Set<Cause>();
   readonly #watchers = new Set<() => void>();
+  #isMemoryUncommitted = false;
   /** The oldest of `reasons`. */
   reason: Reason | undefined = undefined;
   scheduled = false;
@@ -35,6 +36,22 @@ export class Pressure implements Task {
     return this.reason === "database" ? "cut off from the database" : `low on ${this.reason}`;
   }
 
+  /** Only the end of open transactions can lift it, so holding those back would be a deadlock. */
+  get isFromTransactions(): boolean {
+    return this.#isMemoryUncommitted && this.#causes.size === 1 && this.reason === "memory";
+  }
+
+  holdsBack(hasTransaction: boolean): boolean {
+    return this.reason !== undefined && !(hasTransaction && this.isFromTransactions);
+  }
+
+  /** Says whether there would be enough memory without what open transactions hold. */
+  setMemoryUncommitted(holds: boolean): void {
+    if (holds === this.#isMemoryUncommitted) return;
+    this.#isMemoryUncommitted = holds;
+    this.#scheduler.defer(this);
+  }
+
   set(cause: Cause, holds: boolean): void {
     if (holds === this.#causes.has(cause)) return;
     if (holds) this.#causes.add(cause);
@@ -46,7 +63,7 @@ export class Pressure implements Task {
     this.#scheduler.defer(this);
   }
 
-  /** Calls `watcher` after `reason` may have changed. Returns a function that stops that. */
+  /** Calls `watcher` after whom it holds back may have changed. Returns a function that stops that. */
   watch(watcher: () => void): () => void {
     this.#watchers.add(watcher);
     return () => void this.#watchers.delete(watcher);

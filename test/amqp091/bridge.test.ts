@@ -20,7 +20,7 @@ import { startBroker } from "../broker/start.js";
 import { Disk } from "../nodes/rig.js";
 import { Random } from "../simulation/random.js";
 import { createAuthority } from "../support/certificates.js";
-import { watchdog } from "../support/scenario.js";
+import { staysPending, watchdog } from "../support/scenario.js";
 import { type Opening, RawClient, contentHeader, frame, method, publication } from "./raw-client.js";
 
 const ID = "123e4567-e89b-12d3-a456-426614174000";
@@ -371,6 +371,51 @@ t.test("under pressure publishers are blocked, and consumers end it", async (t) 
   const unblocked = once(channel.model, "unblocked");
   await consumer.consume("q", (message) => (received++, consumer.ack(message)));
   await Promise.all([unblocked, channel.waitForConfirms(), eventually(() => received === 400)]);
+});
+
+t.test("transactions that are themselves the pressure on memory", async (t) => {
+  const limits = { maxHeldBytes: 1_000_000, maxTransactionBytes: 3_000_000 };
+  const publish = (client, channel, count) => {
+    for (let n = 0; n < count; n++) client.socket.write(publication(channel, { routingKey: "q" }, "x".repeat(10_000)));
+  };
+  async function begin(t) {
+    const { channel, raw } = await start(t, { limits });
+    const client = await raw();
+    t.teardown(() => client.destroy());
+    await client.call(1, "TxSelect");
+    const commit = (number) => {
+      client.send(number, "TxCommit");
+      return client.next(({ channel }) => channel === number);
+    };
+    return { client, channel, commit, ready: async () => (await channel.checkQueue("q")).messageCount };
+  }
+
+  await t.test("can commit, also beside a channel that has none, and the next one waits for consumers", async (t) => {
+    const { client, channel, commit, ready } = await begin(t);
+    await client.call(2, "ChannelOpen");
+    publish(client, 1, 200);
+    publish(client, 2, 1);
+    publish(client, 1, 50);
+    await commit(1);
+    t.equal(await ready(), 251);
+    publish(client, 1, 200);
+    const committed = commit(1);
+    t.ok(await staysPending(committed, 100));
+    await channel.purgeQueue("q");
+    await committed;
+    t.equal(await ready(), 200);
+  });
+
+  await t.test("are bounded together", async (t) => {
+    const { client, commit, ready } = await begin(t);
+    await client.call(2, "ChannelOpen");
+    await client.call(2, "TxSelect");
+    publish(client, 1, 250);
+    publish(client, 2, 250);
+    t.match((await commit(2)).fields, { replyCode: 406, replyText: /together hold too much memory/ });
+    await commit(1);
+    t.equal(await ready(), 250);
+  });
 });
 
 t.test("a client that does not read is sent no more, and its publishes are still read", async (t) => {

@@ -175,7 +175,7 @@ export class Channel implements ChannelContext {
         return method.noWait ? undefined : this.send("confirm.select-ok");
       case "tx.select":
         if (receipts.confirming) throw new Exception("PRECONDITION_FAILED", "cannot switch from confirm to tx mode");
-        this.#publisher.tx ??= new Tx(this.session.hosts.context, this.#deliveries);
+        this.#publisher.tx ??= new Tx(this.session, this.#deliveries);
         return this.send("tx.select-ok");
       case "tx.commit":
       case "tx.rollback":

@@ -116,7 +116,7 @@ export class Publisher {
       if (isReturned) this.sendBack(message);
       publish(host.context, message, queues, this.receipts.issue(content.length));
     }
-    if (session.hosts.pressure.reason !== undefined) session.block();
+    if (session.hosts.pressure.reason !== undefined) session.yieldToPressure();
   }
 
   #addressed(message: PublishedMessage): PublishedMessage {

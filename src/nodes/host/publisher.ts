@@ -19,8 +19,8 @@ import { refused, rejection } from "./refusals.js";
 const WINDOW = 2048;
 
 /** Keeps a sender's window open, with few flows, unless there is pressure. */
-export function grantCredit(link: Link, { reason }: Pressure, pending: number): void {
-  const wanted = reason === undefined ? WINDOW - pending : 0;
+export function grantCredit(link: Link, pressure: Pressure, pending: number, hasTransaction = false): void {
+  const wanted = pressure.holdsBack(hasTransaction) ? 0 : WINDOW - pending;
   if (wanted - link.credit >= WINDOW / 4 || (wanted === 0 && link.credit > 0)) link.grant(wanted);
 }
 
@@ -119,7 +119,7 @@ export class Publisher implements ReceivingEnd, Feeder {
   }
 
   #grant(): void {
-    grantCredit(this.#link, this.#context.pressure, this.#pending);
+    grantCredit(this.#link, this.#context.pressure, this.#pending, this.#options.caller.transactions.size > 0);
   }
 
   #take(delivery: Delivery, payload: Uint8Array): void {

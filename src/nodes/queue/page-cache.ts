@@ -33,6 +33,8 @@ export class PageCache implements Task {
   readonly pages = new Chain<Page>();
   #sweepAt: number;
   #pressing = false;
+  /** The part of `heldBytes` that is in open transactions. */
+  #uncommittedBytes = 0;
   #clock = 0;
   heldBytes = 0;
   scheduled = false;
@@ -58,12 +60,19 @@ export class PageCache implements Task {
     const held = (this.heldBytes += bytes);
     if (held > this.#sweepAt) this.#scheduler.deferLast(this);
     if (held > this.#maxHeldBytes && !this.#pressing) this.#pressure.set("held-bytes", (this.#pressing = true));
+    if (this.#pressing) this.#reviewPressure();
   }
 
   subtract(bytes: number): void {
     const held = (this.heldBytes -= bytes);
     if (held + this.#stepBytes < this.#sweepAt) this.#sweepAt = Math.max(this.#cacheBytes, held + this.#stepBytes);
-    if (this.#pressing && held < 0.8 * this.#maxHeldBytes) this.#pressure.set("held-bytes", (this.#pressing = false));
+    if (this.#pressing) this.#reviewPressure();
+  }
+
+  /** An open transaction is about to have this much more held, or with a negative number, has ended. */
+  addUncommitted(bytes: number): void {
+    this.#uncommittedBytes += bytes;
+    if (this.#pressing) this.#reviewPressure();
   }
 
   use(page: Page): void {
@@ -81,5 +90,11 @@ export class PageCache implements Task {
     // What waits for its commit can leave later, when publishers may be held back and nothing is being added.
     if (this.heldBytes > this.#cacheBytes) this.#alarm.setBy(Date.now() + SWEEP_AGAIN_MS);
     this.#sweepAt = Math.max(this.#cacheBytes, this.heldBytes + this.#stepBytes);
+  }
+
+  #reviewPressure(): void {
+    const relievedAt = 0.8 * this.#maxHeldBytes;
+    this.#pressure.setMemoryUncommitted(this.heldBytes - this.#uncommittedBytes < relievedAt);
+    if (this.heldBytes < relievedAt) this.#pressure.set("held-bytes", (this.#pressing = false));
   }
 }

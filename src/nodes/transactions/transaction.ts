@@ -57,11 +57,17 @@ export class Transaction {
 
   /** Look at `failure` afterwards. */
   post(message: HeldMessage, queues: readonly QueueNode[]): void {
-    const { cache, limits } = this.#context;
-    if ((this.#bytes += weightOf(message)) > limits.maxTransactionBytes) {
+    const { cache, limits, pressure } = this.#context;
+    const weight = weightOf(message);
+    if (this.#bytes + weight > limits.maxTransactionBytes) {
       this.fail(refused("resource-limit-exceeded", `a transaction may hold ${limits.maxTransactionBytes} bytes`));
+    } else if (pressure.isFromTransactions && cache.heldBytes > limits.maxHeldBytes + limits.maxTransactionBytes) {
+      // Nothing holds them back, so some must give way.
+      this.fail(refused("resource-limit-exceeded", "the open transactions together hold too much memory"));
     }
     if (this.failure !== undefined) return;
+    this.#bytes += weight;
+    cache.addUncommitted(weight);
     message.ownBytes();
     cache.hold(message);
     this.#posts.push({ message, queues });
@@ -124,6 +130,8 @@ export class Transaction {
   #empty(): Effects {
     const effects = { posts: this.#posts, retirements: this.#retirements, promised: this.#promised };
     this.#timeout.cancel();
+    this.#context.cache.addUncommitted(-this.#bytes);
+    this.#bytes = 0;
     this.#posts = [];
     this.#retirements = new Map();
     return effects;

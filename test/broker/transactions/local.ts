@@ -139,6 +139,15 @@ export function testLocalTransactions(t) {
     t.strictSame([await contentsOf(broker, "in"), await contentsOf(broker, "out")], [[], ["resumed", "moved"]]);
   });
 
+  t.test("one that is itself the pressure on memory still gets credit", async (t) => {
+    const { broker, connection } = await setUp(t, { limits: { maxHeldBytes: 100_000 } });
+    const sender = await connection.openSender("q");
+    await connection.transaction(async (transaction) => {
+      for (let n = 0; n < 20; n++) await sender.send({ body: "x".repeat(10_000) }, { transaction });
+    });
+    t.equal((await broker.queueInfo("q")).messageCount, 20);
+  });
+
   t.test("a connection has a limited number at once", async (t) => {
     const { connection } = await setUp(t, { limits: { maxTransactionsPerConnection: 1 } });
     const first = await connection.beginTransaction();
