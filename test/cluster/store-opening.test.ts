@@ -19,7 +19,9 @@ const at = (schema) => `${postgres.url}?schema=${encodeURIComponent(schema)}`;
 
 t.test("a URL names hosts and a schema, and is shown without its login", async (t) => {
   t.strictSame(parseAddress("postgresql://u:p%40@a:1,[::1],c/db?sslmode=disable&schema=x&password=p"), {
-    urls: ["a:1", "[::1]", "c"].map((host) => `postgres://u:p%40@${host}/db?sslmode=disable&password=p&uselibpqcompat=true`),
+    urls: ["a:1", "[::1]", "c"].map(
+      (host) => `postgres://u:p%40@${host}/db?sslmode=disable&password=p&uselibpqcompat=true`,
+    ),
     schema: "x",
     shown: "postgres://a:1,[::1],c/db?schema=x",
   });
@@ -67,7 +69,8 @@ t.test("sslmode means what it does to psql, and a bad certificate fails at once"
   const byName = server.url.replace("127.0.0.1", "localhost");
   const isEncrypted = async (url) => {
     const store = await member(t, url);
-    const newest = "select ssl from pg_stat_ssl join pg_stat_activity using (pid) where application_name like '% writes'";
+    const newest =
+      "select ssl from pg_stat_ssl join pg_stat_activity using (pid) where application_name like '% writes'";
     const [{ ssl }] = await server.query(`${newest} order by backend_start desc`);
     await store.close();
     return ssl;
@@ -83,7 +86,10 @@ t.test("sslmode means what it does to psql, and a bad certificate fails at once"
   ]) {
     await t.rejects(open(url, { signal: AbortSignal.timeout(8000) }), { code: "store-failed", message: /certificate/ });
   }
-  await t.rejects(open(`${server.url}?sslmode=prefer`), { code: "invalid-argument", message: /one of disable, require/ });
+  await t.rejects(open(`${server.url}?sslmode=prefer`), {
+    code: "invalid-argument",
+    message: /one of disable, require/,
+  });
 });
 
 t.test("opening waits for a database that is away, until it is aborted", async (t) => {

@@ -137,7 +137,12 @@ export async function checkAfterADay(t, store, { isResolved = false } = {}) {
     const { content, properties } = await (await connection.createChannel()).get("classic", { noAck: true });
     await connection.close();
     t.equal(content.toString(), "over 0-9-1");
-    t.hasStrict(properties, { deliveryMode: 2, contentType: "text/plain", messageId: "c1", headers: { tenant: "acme" } });
+    t.hasStrict(properties, {
+      deliveryMode: 2,
+      contentType: "text/plain",
+      messageId: "c1",
+      headers: { tenant: "acme" },
+    });
   });
 
   await t.test("a policy", async (t) => {
