@@ -22,7 +22,7 @@ async function firstHeader(wire: Wire): Promise<Frame> {
 }
 
 /** Sends these first bytes, and checks that a header that the server supports comes, and then the end of the stream. */
-export async function expectTurnedAway(t: ServerScene, bytes: Buffer): Promise<Frame> {
+async function expectTurnedAway(t: ServerScene, bytes: Buffer): Promise<Frame> {
   const { wire } = await t.connect();
   wire.write(bytes);
   const answer = await firstHeader(wire);

@@ -8,7 +8,7 @@ import { attempt, check, checkEach, checkNone, skip } from "../peer/verdicts.js"
 import { FRAMING_ERROR, receivedInPieces } from "./steps.js";
 
 /** The most that a case sends to get past a limit. */
-export const LARGEST_BYTES = 4 * 1024 * 1024;
+const LARGEST_BYTES = 4 * 1024 * 1024;
 
 /** Sends a message in one frame of just this size. */
 async function deliverInFrameOf(sender: Sender, size: number): Promise<void> {

@@ -8,7 +8,7 @@ import { attempt, check, checkEach, checkNone, skip } from "../peer/verdicts.js"
 import type { Scene } from "../scene/scene.js";
 import { expectRefusal, received, receivedInPieces } from "./steps.js";
 
-export const IN_MODE_SECOND = { sndSettleMode: UNSETTLED, rcvSettleMode: SECOND };
+const IN_MODE_SECOND = { sndSettleMode: UNSETTLED, rcvSettleMode: SECOND };
 
 /** A link to a target that says that it settles second. */
 export async function senderInModeSecond(t: Scene, attach: Fields = {}, terminus?: Fields): Promise<Sender> {

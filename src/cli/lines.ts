@@ -1,5 +1,5 @@
 /** Room for a message of the default limit, 128 MiB, in base64. */
-export const MAX_LINE_BYTES = 256 * 1024 * 1024;
+const MAX_LINE_BYTES = 256 * 1024 * 1024;
 
 const LF = 0x0a;
 const CR = 0x0d;

@@ -7,7 +7,7 @@ import { described, symbol } from "../codec/values.js";
 export const TWO_PHASE_CAPABILITY = "linkwire:two-phase:1";
 
 /** Room for an XA id in hexadecimal. */
-export const MAX_GLOBAL_ID_BYTES = 512;
+const MAX_GLOBAL_ID_BYTES = 512;
 export const GLOBAL_ID_FORM = `a string of 1 to ${MAX_GLOBAL_ID_BYTES} bytes`;
 
 const PREPARE = "linkwire:prepare:list";

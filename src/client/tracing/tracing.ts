@@ -154,7 +154,7 @@ export class Tracing {
   }
 }
 
-export function markFailed(span: Span, error: unknown): void {
+function markFailed(span: Span, error: unknown): void {
   const type = error instanceof AmqpError ? error.code : error instanceof Error ? error.name : "_OTHER";
   span.setAttributes({ "error.type": type });
   span.setStatus({ code: ERROR, message: messageOf(error) });

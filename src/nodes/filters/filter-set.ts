@@ -20,7 +20,7 @@ export const FILTER_CAPABILITIES: readonly string[] = [
   "AMQP_FILTEX_PROP_V1_0",
 ];
 
-export const MAX_FILTERS = 16;
+const MAX_FILTERS = 16;
 
 /** The filters that a distributor can look up in its routing table: the first of each kind. */
 interface Binding {

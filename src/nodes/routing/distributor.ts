@@ -5,7 +5,7 @@ import type { Feeder, QueueNode } from "../queue/queue-node.js";
 import { argument, text } from "../queue/settings.js";
 import { type Routes, createRoutes } from "./routes.js";
 
-export const DISTRIBUTOR_TYPES: readonly string[] = ["direct", "fanout", "topic", "headers"];
+const DISTRIBUTOR_TYPES: readonly string[] = ["direct", "fanout", "topic", "headers"];
 
 export interface Binding {
   readonly definition: BindingDefinition;

@@ -8,9 +8,9 @@ import * as operations from "./operations.js";
 import type { Evaluate, Language, Step, Value } from "./operations.js";
 import { type Token, badSelector, readToken } from "./tokens.js";
 
-export const MAX_SELECTOR_LENGTH = 65_536;
+const MAX_SELECTOR_LENGTH = 65_536;
 /** Of parentheses, NOTs and signs. Nothing else makes the parser or the closures recurse. */
-export const MAX_SELECTOR_DEPTH = 100;
+const MAX_SELECTOR_DEPTH = 100;
 
 type Kind = "a condition" | "a number" | "a string";
 
