@@ -94,6 +94,17 @@ t.test("a text message or an oversized one ends the connection", async (t) => {
   }
 });
 
+t.test("a WebSocket message may come in 16,384 pieces", async (t) => {
+  const listener = await startListener(t);
+  const webSocket = await upgrade(t, listener.endpoint, "amqp");
+  const received = record(await listener.accepted());
+  for (const pieces of [16_384, 16_385]) {
+    for (let piece = 1; piece <= pieces; piece++) webSocket.send(Uint8Array.of(1), { fin: piece === pieces });
+  }
+  t.match(await received.closed, { message: /fragments/ });
+  t.equal(Buffer.concat(received.chunks).length, 16_384);
+});
+
 t.test("a client that stalls in its handshake is dropped", async (t) => {
   for (const [tls, opening] of [
     [undefined, ""],

@@ -147,7 +147,7 @@ for (const kind of ["broker", "listener"]) {
     const payload = encodeMessage({ body: new Uint8Array(120_000) });
     await sender.flood((turn) => transfer(0, turn, payload), FLOOD_BYTES);
     const grown = memoryOf(await server.measure()) - memoryOf(before);
-    t.ok(grown < 60 * MIB, `it holds ${(grown / MIB).toFixed(1)} MiB more`);
+    t.ok(grown < 48 * MIB, `it holds ${(grown / MIB).toFixed(1)} MiB more`);
     subscriber.socket.destroy();
     t.match(await echo.request({ body: "still there" }), { body: "still there" });
   });

@@ -180,3 +180,12 @@ for (const [kind, start] of Object.entries(SERVERS)) {
     for (const mock of strangers) mock.cut();
   });
 }
+
+tap.test("what a subscriber lags by does not keep alive the reads that it came in", async (t) => {
+  const peer = await startPeer(t);
+  const receiver = await peer.openReceiver({ topic: "news" });
+  const sender = await (await connectTo(t, peer.url)).openSender({ topic: "news" });
+  await sender.sendAll(range(1000).map(() => ({ body: new Uint8Array(100) })));
+  const body = (await acceptMany(receiver, 1000)).at(-1);
+  t.ok(body.buffer.byteLength < 256, `it keeps ${body.buffer.byteLength} bytes`);
+});

@@ -167,6 +167,19 @@ await withClock("to each no-local receiver of a queue, local is its own connecti
   t.same(got.map(bodiesIn), [["b"], ["a"]], "also once it has been annotated");
 });
 
+await withClock("messages for a receiver that settles nothing let go of their read buffers", async (t) => {
+  const rig = await Rig.start();
+  const queue = rig.declare("q");
+  const handouts = listen(rig, queue);
+  await Promise.all(Array.from({ length: 4097 }, () => rig.send(queue, { body: 1 })));
+  await rig.quiet();
+  const [read, bytes] = [new Uint8Array(65_536), encodeMessage({ body: 1 })];
+  read.set(bytes);
+  await postTo([queue], new Amqp10Message(read.subarray(0, bytes.length), new Envelope("", ["q"])));
+  await rig.quiet();
+  t.not(handouts[4097].payload.buffer, read.buffer);
+});
+
 await withClock("a message that a waiting receiver's filter may pass over lets go of its read buffer", async (t) => {
   const rig = await Rig.start();
   const queue = rig.declare("q");

@@ -5,7 +5,7 @@ import { keyOf } from "../../transport/listener.js";
 
 const MAX_CONNECTIONS = 1000;
 const MAX_PIPELINED_REQUESTS = 100;
-/** How long a client may read nothing of an answer. */
+/** How long a client may read nothing of an answer. Node may take up to twice this to notice. */
 const UNREAD_MS = 60_000;
 
 /** Options for Node's servers, which by default look for late requests only twice a minute. */

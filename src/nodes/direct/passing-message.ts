@@ -30,7 +30,7 @@ export function endHop(delivery: Delivery): void {
   delivery.payload = withoutDeliveryAnnotations(delivery.payload);
 }
 
-/** A few bytes that wait must not keep alive the whole read that they came in, with all that filters passed over. */
+/** A few bytes that wait must not keep alive the whole read that they came in, with all else that it held. */
 export function compacted(payload: Uint8Array): Uint8Array {
   return payload.length * 2 < payload.buffer.byteLength ? new Uint8Array(payload) : payload;
 }

@@ -26,6 +26,8 @@ export interface SubscriptionOwner {
   onEnded(subscription: Subscription): void;
 }
 
+const LAGGING_BYTES = 256 * 1024;
+
 /** One subscription's delivery of a message. All of them share its bytes. */
 class Copy extends Delivery {
   readonly sequence: number;
@@ -76,6 +78,11 @@ export class Subscription extends Dispatcher {
 
   get full(): boolean {
     return this.#deadline !== undefined;
+  }
+
+  /** Whether what it is given now is likely to be held for long. */
+  get lagging(): boolean {
+    return this.#heldBytes > LAGGING_BYTES;
   }
 
   get empty(): boolean {

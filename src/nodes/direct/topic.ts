@@ -137,7 +137,7 @@ export class Topic implements InletOwner, SubscriptionOwner {
     for (const subscription of this.#subscriptions) {
       const { matches } = subscription.filters;
       if (matches === undefined) {
-        subscription.add(delivery, payload);
+        subscription.add(delivery, subscription.lagging ? (own ??= compacted(payload)) : payload);
       } else {
         message ??= filterableOf({ payload, format: delivery.format, remote: delivery.remote }) ?? null;
         if (message !== null && matches(message)) subscription.add(delivery, (own ??= compacted(payload)));

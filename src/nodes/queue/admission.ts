@@ -8,6 +8,9 @@ import { Duplicates, MAX_ID_LENGTH, idOf, isTooLong } from "./duplicates.js";
 import { Entry } from "./entry.js";
 import type { Queue } from "./queue.js";
 
+/** Consumers that hold more than this may never settle them, so later messages must not keep their whole reads alive. */
+const MAX_UNSETTLED_VIEWS = 4096;
+
 /** The expiry time of a message that may wait for no time at all, until it has been committed. */
 export const ON_ARRIVAL = 1;
 /** JMS has ten levels, and AMQP 1.0 starts in the middle of them. */
@@ -62,7 +65,7 @@ export class Admission {
     const queue = this.#queue;
     const entry = new Entry(queue, this.#laneOf(message), ++this.lastPosition, message, this.#expiryOf(message));
     if (this.#keeps(message)) entry.stored = queue.usesStore = true;
-    if (!queue.hasWaitingConsumer) message.ownBytes();
+    if (!queue.hasWaitingConsumer || queue.unsettledCount > MAX_UNSETTLED_VIEWS) message.ownBytes();
     this.#backlog.append(entry);
     return entry;
   }
