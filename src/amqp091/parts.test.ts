@@ -4,7 +4,9 @@ import fc from "fast-check";
 import t from "tap";
 import { decimal128, decimal64 } from "../codec/decimal.js";
 import { array, byte, char, described, float, long, short, symbol, timestamp, ulong, uuid } from "../codec.js";
+import { Scheduler } from "../link/scheduler.js";
 import { Unacked } from "./channel/unacked.js";
+import { Waiters } from "./waiters.js";
 import { Exception } from "./wire/exception.js";
 import { FrameWriter } from "./wire/frame-writer.js";
 import { FrameReader } from "./wire/frames.js";
@@ -176,4 +178,27 @@ t.test("a range of tags costs what it settles, however long ago its first was is
   }
   const { user } = process.cpuUsage(before);
   t.ok(user < 200_000, `${user} µs`);
+});
+
+t.test("shared room goes to those that have waited longest, and the others are left alone", async (t) => {
+  const scheduler = new Scheduler(() => {}, t.error);
+  let [room, asked] = [0, []];
+  const waiters = new Waiters(scheduler, () => room > 0);
+  for (let number = 0; number < 5; number++) {
+    const link = {
+      run() {
+        asked.push(number);
+        const isIdle = number === 1;
+        if (!isIdle && --room === 0) waiters.add(link);
+      },
+    };
+    waiters.add(link);
+  }
+  const makeRoomForOne = () => {
+    [room, asked] = [1, []];
+    waiters.wake();
+    scheduler.run();
+    return asked;
+  };
+  t.strictSame(Array.from({ length: 6 }, makeRoomForOne), [[0], [1, 2], [3], [4], [0], [2]]);
 });

@@ -38,7 +38,7 @@ export class Socket implements Task {
   constructor(scheduler: Scheduler, transport: Transport) {
     this.#scheduler = scheduler;
     this.#transport = transport;
-    this.waiters = new Waiters(scheduler);
+    this.waiters = new Waiters(scheduler, () => !this.congested);
   }
 
   get remoteAddress(): string {

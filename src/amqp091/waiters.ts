@@ -1,14 +1,17 @@
 import type { Link } from "../link/link.js";
-import type { Scheduler, Task } from "../link/scheduler.js";
+import { type Scheduler, type Task, task } from "../link/scheduler.js";
 
 /** The links that wait for room that they share. The one that has waited longest is asked first. */
 export class Waiters implements Task {
   readonly #scheduler: Scheduler;
   readonly #links = new Set<Link>();
+  readonly #hasRoom: () => boolean;
+  readonly #serving = task(() => this.#serve());
   scheduled = false;
 
-  constructor(scheduler: Scheduler) {
+  constructor(scheduler: Scheduler, hasRoom: () => boolean) {
     this.#scheduler = scheduler;
+    this.#hasRoom = hasRoom;
   }
 
   add(link: Link): void {
@@ -24,7 +27,17 @@ export class Waiters implements Task {
     if (this.#links.size > 0) this.#scheduler.defer(this);
   }
 
+  /** Deferred once more, so that all that a range of tags gave back is in its queue first. */
   run(): void {
-    for (const link of this.#links) link.signal();
+    this.#scheduler.defer(this.#serving);
+  }
+
+  /** Only as many as the room lasts for, so that making room costs the same however many wait. */
+  #serve(): void {
+    for (const link of this.#links) {
+      if (!this.#hasRoom()) return;
+      this.#links.delete(link);
+      link.run();
+    }
   }
 }

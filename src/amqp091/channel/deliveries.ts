@@ -30,7 +30,8 @@ export class Deliveries implements Settler<Outcome | undefined> {
 
   constructor(channel: ChannelContext) {
     this.#channel = channel;
-    this.shared = { prefetch: Infinity, unacked: 0, waiters: new Waiters(channel.session.scheduler) };
+    const waiters = new Waiters(channel.session.scheduler, () => this.shared.unacked < this.shared.prefetch);
+    this.shared = { prefetch: Infinity, unacked: 0, waiters };
   }
 
   setPrefetch({ prefetchSize, prefetchCount, global }: Fields<"basic.qos">): void {
