@@ -19,7 +19,10 @@ export class DeliveryTable<T extends Numbered> {
   }
 
   add(entry: T): void {
-    if (this.size++ === this.#ring.length) this.#grow();
+    const { length } = this.#ring;
+    // Room to spare keeps the map, whose entries burden the collector, to a few even if the order of settling is random.
+    if (this.#ring[entry.id & (length - 1)] !== undefined && 4 * this.size > length) this.#grow();
+    this.size++;
     this.#place(entry);
   }
 
@@ -40,7 +43,7 @@ export class DeliveryTable<T extends Numbered> {
     const span = (last - first) >>> 0;
     if (span > this.#ring.length * 2) {
       const offset = (entry: T): number => (entry.id - first) >>> 0;
-      return this.#entries()
+      return this.entries()
         .filter((entry) => offset(entry) <= span)
         .sort((a, b) => offset(a) - offset(b));
     }
@@ -52,7 +55,8 @@ export class DeliveryTable<T extends Numbered> {
     return found;
   }
 
-  #entries(): T[] {
+  /** In no order. */
+  entries(): T[] {
     return [...(this.#stragglers?.values() ?? []), ...this.#ring.filter((entry) => entry !== undefined)];
   }
 
@@ -64,7 +68,7 @@ export class DeliveryTable<T extends Numbered> {
   }
 
   #grow(): void {
-    const entries = this.#entries();
+    const entries = this.entries();
     this.#ring = new Array<T | undefined>(this.#ring.length * 2).fill(undefined);
     this.#stragglers = undefined;
     for (const entry of entries) this.#place(entry);

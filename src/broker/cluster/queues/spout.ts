@@ -1,4 +1,5 @@
 import { decodeExact } from "../../../codec/standalone.js";
+import { DeliveryTable } from "../../../engine/delivery-table.js";
 import type { AttachRequest } from "../../../link/attach.js";
 import { Delivery, type Holder, isTerminal } from "../../../link/delivery.js";
 import { type Closure, Link, type ReceivingEnd, type SendingEnd } from "../../../link/link.js";
@@ -18,11 +19,11 @@ const CLOSED: Closure = { error: undefined, destroy: true };
 
 /** A handout on its way to another member. Settled with no outcome, it has reached no receiver. */
 class Shipment extends Delivery implements Holder {
-  readonly #unsettled: Map<number, Shipment>;
+  readonly #unsettled: DeliveryTable<Shipment>;
   readonly id: number;
   readonly handout: Handout;
 
-  constructor(unsettled: Map<number, Shipment>, id: number, handout: Handout) {
+  constructor(unsettled: DeliveryTable<Shipment>, id: number, handout: Handout) {
     const { message, expiresAt, deliveryCount, redelivered, outlet } = handout;
     const fields = { id, behind: outlet.queue.messageCount, expiresAt, deliveryCount, redelivered, message };
     super(outlet.queue.context.scheduler, encodeShipment(fields), "at-least-once");
@@ -30,7 +31,7 @@ class Shipment extends Delivery implements Holder {
     this.id = id;
     this.handout = handout;
     handout.holder = this;
-    unsettled.set(id, this);
+    unsettled.add(this);
   }
 
   override run(): void {
@@ -39,14 +40,15 @@ class Shipment extends Delivery implements Holder {
   }
 
   passOn(): void {
-    if (!this.#unsettled.delete(this.id)) return;
+    if (this.#unsettled.get(this.id) === undefined) return;
+    this.#unsettled.delete(this);
     this.handout.state = this.state;
     this.handout.settledByReceiver = this.settledByReceiver;
     this.handout.run();
   }
 
   onSenderChange(): void {
-    this.#unsettled.delete(this.id);
+    this.#unsettled.delete(this);
     this.confirm();
   }
 }
@@ -58,7 +60,7 @@ export class Spout implements SendingEnd {
   readonly #consumer: Consumer;
   readonly #name: string;
   readonly #presettled: boolean;
-  readonly #unsettled = new Map<number, Shipment>();
+  readonly #unsettled = new DeliveryTable<Shipment>();
   readonly #source: Link;
   #wire!: Link;
   #lastId = 0;
@@ -123,7 +125,7 @@ export class Spout implements SendingEnd {
 
   /** The receiver takes no more, and may yet settle what it has. The rest goes back before a successor is served. */
   cancel(handed: number): void {
-    for (const shipment of [...this.#unsettled.values()]) if (shipment.id > handed) this.#takeBack(shipment);
+    for (const shipment of this.#unsettledInOrder()) if (shipment.id > handed) this.#takeBack(shipment);
     // At once, because the next call may ask whether the queue is in use.
     this.#consumer.withdraw();
     this.#source.closeReceiver(CLOSED);
@@ -146,7 +148,7 @@ export class Spout implements SendingEnd {
     const { counts, left } = this.#consumer;
     if (counts && !left && !this.#guest.open) this.#absentees.add(this.#guest.epoch);
     this.#guest.spouts.delete(this.#name);
-    for (const shipment of [...this.#unsettled.values()]) {
+    for (const shipment of this.#unsettledInOrder()) {
       // Nobody knows whether it reached the receiver, and one that takes its messages settled must not get any twice.
       shipment.handout.exposed = shipment.exposed;
       if (shipment.exposed && this.#presettled) shipment.state = ACCEPTED;
@@ -154,6 +156,10 @@ export class Spout implements SendingEnd {
     }
     this.#source.closeReceiver(CLOSED);
     this.#wire.closeSender(closure);
+  }
+
+  #unsettledInOrder(): Shipment[] {
+    return this.#unsettled.entries().sort((one, other) => one.id - other.id);
   }
 
   #takeBack(shipment: Shipment): void {
