@@ -53,7 +53,10 @@ export class Envelope {
     const [exchange, routingKeys, deaths = [], annotations] = decode(bytes) as Fields;
     if (typeof exchange !== "string" || !Array.isArray(routingKeys)) throw new TypeError("its envelope is malformed");
     const added = annotations ? (decodeExact(annotations) as Annotations) : undefined;
-    return new Envelope(exchange, routingKeys, deaths.map(toDeath), added);
+    const envelope = new Envelope(exchange, routingKeys, deaths.map(toDeath), added);
+    // A copy, which keeps no page or read buffer alive.
+    envelope.#encoded = new Uint8Array(bytes);
+    return envelope;
   }
 
   /** Part of the stored format: an AMQP list, to which fields may be added at the end. */
@@ -79,10 +82,16 @@ export class EnvelopeReader {
   #last: Envelope | undefined = undefined;
 
   read(encoded: Uint8Array): Envelope {
-    const known = this.#last?.encoded;
-    const same = known?.length === encoded.length && known.every((byte, index) => byte === encoded[index]);
-    return same ? this.#last! : (this.#last = Envelope.decode(encoded));
+    const last = this.#last;
+    return last !== undefined && areSame(last.encoded, encoded) ? last : (this.#last = Envelope.decode(encoded));
   }
+}
+
+/** For so few bytes, a loop is quicker than any call. */
+function areSame(one: Uint8Array, other: Uint8Array): boolean {
+  if (one.length !== other.length) return false;
+  for (let index = 0; index < one.length; index++) if (one[index] !== other[index]) return false;
+  return true;
 }
 
 function fromDeath({ queue, reason, count, firstAt, lastAt, exchange, routingKeys, ttlMs }: Death): DeathFields {
