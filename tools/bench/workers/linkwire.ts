@@ -62,9 +62,10 @@ async function relayOne(workload: BrokerWorkload, { url, queue }: Route, meter: 
   const body = createBody(bodyBytes);
   const [from, to] = [await connect(url), await connect(url)];
   // A broker that cannot be asked to declare a queue makes it on first use.
-  await to
+  const declared = await to
     .declareQueue(queue, { arguments: queueArgumentsOf(workload) })
-    .catch((error: AmqpError) => error.code === "unsupported" || Promise.reject(error));
+    .catch((error: AmqpError) => (error.code === "unsupported" ? undefined : Promise.reject(error)));
+  if (workload.quorum && declared?.type !== "quorum") throw new Error("The broker made no quorum queue.");
   const receiver = await to.openReceiver({ queue }, { credit: CREDIT });
   const sender = await from.openSender({ queue });
   const next = (): object => {
