@@ -1,4 +1,4 @@
-// The gateway and the browser page need real peers, so conformance/interop runs those.
+// The other examples need real peers, so conformance/interop runs those.
 import { execFile } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { readFileSync } from "node:fs";
@@ -13,6 +13,13 @@ async function run(t, example, ...args) {
   t.equal(stderr, "");
   return stdout.trimEnd().split("\n");
 }
+
+t.test("the README's first program prints its message, and ends", async (t) => {
+  const [, code] = /^```js\n(.*?)^```/ms.exec(readFileSync("README.md", "utf8"));
+  const options = { cwd: import.meta.dirname, timeout: 30_000 };
+  const output = await promisify(execFile)(process.execPath, ["--input-type=module", "--eval", code], options);
+  t.same(output, { stdout: "{ id: 7 }\n", stderr: "" });
+});
 
 t.test("direct: two processes pass three jobs", async (t) => {
   const lines = await run(t, "direct");
