@@ -17,6 +17,7 @@ export type StreamSource = AsyncIterable<Uint8Array> | Iterable<Uint8Array> | We
 
 /** A web ReadableStream, described by its shape so that these types need no DOM library. */
 interface WebStream {
+  /** Locks the stream, and gives what reads it. */
   getReader(): {
     read(): Promise<{ readonly done: boolean; readonly value?: Uint8Array | undefined }>;
     cancel(): Promise<void>;

@@ -6,6 +6,7 @@ import t from "tap";
 import { ROOT } from "../../tools/peers/cache.js";
 import { Child, run, type Command } from "../../tools/peers/child.js";
 import { createScratch } from "../../tools/peers/cleanup.js";
+import { checkPackage } from "./package-checks.js";
 import { EXCHANGED, USER_PROGRAMS } from "./user-programs.js";
 
 const scratch = createScratch("install");
@@ -59,7 +60,9 @@ const TYPE_CHECKS = [
 for (const [origin, prepare] of Object.entries({ "npm pack": pack, git: commitCopy })) {
   await t.test(`installed from ${origin}`, async (t) => {
     const project = createProject(`user of ${origin}`, USER_PROGRAMS);
-    await install(project, await prepare());
+    const spec = await prepare();
+    await install(project, spec);
+    if (prepare === pack) await checkPackage(t, spec);
 
     await t.test("only the build is shipped", async (t) => {
       const files = readdirSync(join(project, "node_modules/linkwire"), { recursive: true, encoding: "utf8" });

@@ -22,6 +22,7 @@ type GetToken = (
  * Gives Entra ID tokens for Azure Service Bus: a credential from `@azure/identity`, or a function like its `getToken`.
  *
  * @example
+ * import { DefaultAzureCredential } from "@azure/identity";
  * await connect("amqps://contoso.servicebus.windows.net", { azureCredential: new DefaultAzureCredential() });
  */
 export type AzureCredential = GetToken | { readonly getToken: GetToken };

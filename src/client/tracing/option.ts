@@ -4,18 +4,25 @@ import type { Tracing, Whereabouts } from "./tracing.js";
 export type Attributes = Record<string, string | number | boolean | undefined>;
 
 export interface Context {
+  /** What it holds under a key. */
   getValue(key: symbol): unknown;
+  /** A copy that holds this too. */
   setValue(key: symbol, value: unknown): Context;
 }
 
 export interface Span {
+  /** Adds to what it says. */
   setAttributes(attributes: Attributes): unknown;
+  /** Marks it as failed. */
   setStatus(status: { code: number; message?: string }): unknown;
+  /** Notes why. */
   recordException(exception: Error | string): void;
+  /** Ends it. */
   end(): void;
 }
 
 export interface Tracer {
+  /** Starts a span, under the one in `context`. */
   startSpan(name: string, options?: object, context?: Context): Span;
 }
 
