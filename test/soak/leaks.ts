@@ -6,7 +6,7 @@ import { runInThisContext } from "node:vm";
 const kept = [];
 subscribe("net.server.socket", () => {
   kept.push(new Array(5000).fill(0), Buffer.alloc(1_000_000, 1), openSync("/dev/null", "r"));
-  const code = runInThisContext(`(a) => [${`a(${kept.length}),`.repeat(5000)}]`);
+  const code = runInThisContext(`(a) => [${`a(${kept.length}),`.repeat(15_000)}]`);
   kept.push(code, code(Number));
   setTimeout(() => kept.length, 3_600_000);
 });
