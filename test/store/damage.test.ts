@@ -18,11 +18,14 @@ function spoil(folder, tag, index, change) {
 }
 
 const cutShort = (value) => value.subarray(0, -1);
+const flipOneLetter = (value) => Buffer.from(value).fill("c", 2000, 2001);
 
 // Each fills a segment, or has a body of its own.
 const cases = {
   "a segment that is cut short": [3000, SEGMENT, cutShort],
   "a segment of zeros": [3000, SEGMENT, () => Buffer.alloc(90)],
+  "a segment with one bit changed": [3000, SEGMENT, flipOneLetter],
+  "a body with one bit changed": [9000, BODY, flipOneLetter],
   "a body that is cut short": [9000, BODY, cutShort],
   "a body that is no message": [9000, BODY, (value) => Buffer.alloc(value.length, 0xff)],
 };

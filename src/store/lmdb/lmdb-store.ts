@@ -1,4 +1,5 @@
 import { type FileHandle, statfs } from "node:fs/promises";
+import { crc32 } from "node:zlib";
 import { AmqpError, messageOf } from "../../errors/amqp-error.js";
 import {
   type Change,
@@ -122,7 +123,7 @@ export class LmdbStore implements Store {
     return key ? numberIn(key, 0) : 0;
   }
 
-  /** Gives the row its body, if that lies elsewhere. Returns false if a part of it is missing. */
+  /** Gives the row its body, if that lies elsewhere. Returns false if it is damaged. */
   #fetchBody(row: Row): boolean {
     const { bodyId, bodyLength } = row;
     if (bodyId === 0) return true;
@@ -133,7 +134,7 @@ export class LmdbStore implements Store {
       if (part?.length === end - start) body.set(part.subarray(0, part.length), start);
       else isWhole = false;
     });
-    return isWhole;
+    return isWhole && crc32(body) === row.bodyChecksum;
   }
 
   #inTurn<T>(work: () => Promise<T>): Promise<T> {

@@ -1,3 +1,4 @@
+import { crc32 } from "node:zlib";
 import type { Change, StoredEntry, StoredMessage } from "../../nodes/store.js";
 import type { Environment, Write } from "./environment.js";
 import type { Need } from "./headroom.js";
@@ -126,8 +127,8 @@ export class Plan {
       forEachPart(id, bytes.length, (key, start, end) => this.#write(key, bytes.subarray(start, end)));
       if (entries.length > 1) this.#write(keyOf(SHARERS, id), encodeNumbers(entries.length));
     }
-    for (const entry of entries)
-      this.#editsOf(entry).push({ kind: "add", entry: rowOf(entry, message, id, bytes.length) });
+    const checksum = isApart ? crc32(bytes) : 0;
+    for (const entry of entries) this.#editsOf(entry).push({ kind: "add", entry: rowOf(entry, message, id, checksum) });
     this.#addsMessages = true;
   }
 

@@ -1,5 +1,6 @@
 // Part of the stored format. A segment is neighbouring entries of one lane in one value, because LMDB's cost is per
 // value: a key for each entry takes several times as long.
+import { crc32 } from "node:zlib";
 import type { StoredEntry, StoredMessage } from "../../nodes/store.js";
 import { numberIn } from "./keys.js";
 import { PAGE_BYTES, PAGE_HEADER_BYTES } from "./values.js";
@@ -11,6 +12,8 @@ const SEGMENT_BYTES = PAGE_BYTES - PAGE_HEADER_BYTES;
 export const MAX_INLINE_BYTES = SEGMENT_BYTES - 256;
 
 const MAX_HEADER_BYTES = 64;
+const CHECKSUM_BYTES = 4;
+const ROWS_BYTES = SEGMENT_BYTES - CHECKSUM_BYTES;
 const SLAB_BYTES = 256 * 1024;
 const SAME_ENVELOPE = 0;
 
@@ -20,10 +23,12 @@ export const NO_BYTES = new Uint8Array(0);
 export interface Row extends StoredEntry, StoredMessage {
   readonly bodyId: number;
   readonly bodyLength: number;
+  /** Of a body that lies elsewhere. The segment's own covers the others. */
+  readonly bodyChecksum: number;
   bytes: Uint8Array;
 }
 
-export function rowOf(entry: StoredEntry, message: StoredMessage, bodyId: number, bodyLength: number): Row {
+export function rowOf(entry: StoredEntry, message: StoredMessage, bodyId: number, bodyChecksum: number): Row {
   const { queue, lane, dueAt, position, size, expiresAt, deliveryCount } = entry;
   const { format, encodedEnvelope } = message;
   const bytes = bodyId === 0 ? message.bytes : NO_BYTES;
@@ -36,7 +41,8 @@ export function rowOf(entry: StoredEntry, message: StoredMessage, bodyId: number
     expiresAt,
     deliveryCount,
     bodyId,
-    bodyLength,
+    bodyLength: message.bytes.length,
+    bodyChecksum,
     format,
     encodedEnvelope,
     bytes,
@@ -52,12 +58,14 @@ export class SegmentWriter {
   pack(rows: readonly Row[], emit: (last: Row, segment: Uint8Array) => void): void {
     for (let index = 0; index < rows.length;) {
       const first = rows[index++]!;
-      this.#reserve(Math.max(SEGMENT_BYTES, mostBytesOf(first)));
+      this.#reserve(Math.max(ROWS_BYTES, mostBytesOf(first)) + CHECKSUM_BYTES);
       const start = this.#offset;
       this.#row(first, undefined);
-      for (; index < rows.length && this.#offset - start + mostBytesOf(rows[index]!) <= SEGMENT_BYTES; index++) {
+      for (; index < rows.length && this.#offset - start + mostBytesOf(rows[index]!) <= ROWS_BYTES; index++) {
         this.#row(rows[index]!, rows[index - 1]!.encodedEnvelope);
       }
+      this.#view.setUint32(this.#offset, crc32(this.#slab.subarray(start, this.#offset)));
+      this.#offset += CHECKSUM_BYTES;
       emit(rows[index - 1]!, this.#slab.subarray(start, this.#offset));
     }
   }
@@ -77,6 +85,7 @@ export class SegmentWriter {
     this.#whole(row.format);
     this.#whole(row.bodyId);
     this.#whole(row.bodyLength);
+    if (row.bodyId !== 0) this.#whole(row.bodyChecksum);
     this.#whole(row.expiresAt === 0 ? 0 : 1);
     if (row.expiresAt !== 0) {
       this.#view.setFloat64(this.#offset, row.expiresAt);
@@ -107,8 +116,6 @@ export class SegmentWriter {
 function mostBytesOf(row: Row): number {
   return MAX_HEADER_BYTES + row.encodedEnvelope.length + row.bytes.length;
 }
-
-class CutShort extends Error {}
 
 class SegmentReader {
   readonly #segment: Buffer;
@@ -143,21 +150,17 @@ class SegmentReader {
   }
 
   #take(count: number): number {
-    if (this.#offset + count > this.#segment.length) throw new CutShort();
     return (this.#offset += count) - count;
   }
 }
 
 /** Gives no rows for a segment that is damaged. The rows' bytes are views of the segment. */
 export function unpack({ key, value }: { readonly key: Buffer; readonly value: Buffer }): Row[] {
-  try {
-    const rows = readRows(numberIn(key, 0), numberIn(key, 1), value);
-    const last = rows.at(-1);
-    return last?.dueAt === numberIn(key, 2) && last.position === numberIn(key, 3) ? rows : [];
-  } catch (error) {
-    if (error instanceof CutShort) return [];
-    throw error;
-  }
+  const contents = value.subarray(0, -CHECKSUM_BYTES);
+  if (contents.length === 0 || crc32(contents) !== value.readUint32BE(contents.length)) return [];
+  const rows = readRows(numberIn(key, 0), numberIn(key, 1), contents);
+  const last = rows.at(-1)!;
+  return last.dueAt === numberIn(key, 2) && last.position === numberIn(key, 3) ? rows : [];
 }
 
 function readRows(queue: number, lane: number, segment: Buffer): Row[] {
@@ -172,6 +175,7 @@ function readRows(queue: number, lane: number, segment: Buffer): Row[] {
     const format = reader.whole();
     const bodyId = reader.whole();
     const bodyLength = reader.whole();
+    const bodyChecksum = bodyId === 0 ? 0 : reader.whole();
     const expiresAt = reader.whole() === 0 ? 0 : reader.double();
     const envelopeMark = reader.whole();
     if (envelopeMark !== SAME_ENVELOPE) encodedEnvelope = reader.raw(envelopeMark - 1);
@@ -186,6 +190,7 @@ function readRows(queue: number, lane: number, segment: Buffer): Row[] {
       deliveryCount,
       bodyId,
       bodyLength,
+      bodyChecksum,
       format,
       encodedEnvelope,
       bytes,
