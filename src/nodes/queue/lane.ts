@@ -1,6 +1,7 @@
 import type { NodeContext } from "../context.js";
 import type { LaneSummary } from "../store.js";
 import type { Entry } from "./entry.js";
+import { PageList } from "./page-list.js";
 import { PAGE_BYTES, PAGE_ENTRIES, Page, bisect } from "./page.js";
 import type { Pager } from "./pager.js";
 
@@ -9,8 +10,8 @@ export class Lane {
   readonly #context: NodeContext;
   readonly priority: number;
   readonly pager: Pager;
-  /** By position. One with no live entry is dropped. */
-  readonly #pages: Page[] = [];
+  /** One with no live entry is dropped. */
+  readonly #pages = new PageList();
   /** How many entries can be delivered, in memory or not. */
   ready = 0;
 
@@ -21,7 +22,7 @@ export class Lane {
   }
 
   recover(summary: LaneSummary): void {
-    this.#pages.push(Page.inStore(this, summary));
+    this.#pages.add(Page.inStore(this, summary));
     this.ready = summary.count;
   }
 
@@ -38,10 +39,9 @@ export class Lane {
 
   append(entry: Entry): void {
     const { cache } = this.#context;
-    const pages = this.#pages;
-    let page = pages.length > 0 ? pages[pages.length - 1]! : undefined;
+    let page = this.#pages.last;
     if (page === undefined || page.sealed) {
-      pages.push((page = new Page(this, entry.position, entry.position)));
+      this.#pages.add((page = new Page(this, entry.position, entry.position)));
       cache.pages.add(page);
     }
     entry.page = page;
@@ -70,19 +70,16 @@ export class Lane {
 
   /** The first page that reaches this position. */
   pageFrom(position: number): Page | undefined {
-    const index = this.#indexFrom(position);
-    return index < this.#pages.length ? this.#pages[index] : undefined;
+    return this.#pages.from(position);
   }
 
   /** Puts in a page that has been cut from the start of its neighbour. */
   insert(page: Page): void {
-    this.#pages.splice(this.#indexFrom(page.first), 0, page);
+    this.#pages.add(page);
   }
 
   drop(page: Page): void {
-    const pages = this.#pages;
-    if (pages[0] === page) pages.shift();
-    else pages.splice(this.#indexFrom(page.last), 1);
+    this.#pages.delete(page);
     page.version++;
     this.#context.cache.pages.delete(page);
   }
@@ -90,15 +87,11 @@ export class Lane {
   /** Lets go of everything, for a queue that is deleted. */
   clear(): void {
     const { cache } = this.#context;
-    for (const page of this.#pages.splice(0)) {
+    for (const page of this.#pages.takeAll()) {
       for (const { message } of page.entries) if (message !== undefined) cache.letGo(message);
       cache.pages.delete(page);
       page.version++;
     }
     this.ready = 0;
-  }
-
-  #indexFrom(position: number): number {
-    return bisect(this.#pages, (page) => page.last < position);
   }
 }
