@@ -190,3 +190,9 @@ t.test("a damaged frame is a decode error, or a frame that can be written again"
   });
   t.doesNotThrow(() => fc.assert(property, { seed: 27, numRuns: 5000 }));
 });
+
+t.test("a transaction's id has 128 bytes", async (t) => {
+  const declared = (bytes) => composite(0x15, true, uint(0), null, true, described(0x33, [new Uint8Array(bytes)]));
+  t.equal(read(declared(128)).state.txnId.length, 128);
+  t.throws(() => read(declared(129)), /129 bytes, and may have 128/);
+});

@@ -106,3 +106,7 @@ t.test("passwords are prepared as RFC 4013 says", async (t) => {
   await t.resolves(server.checkPassword("user", "\u2168 a"));
   await t.rejects(server.checkPassword("user", "ix a"));
 });
+
+t.test("the client answers a server that asks for a million iterations", async (t) => {
+  t.match(toText(await newClient().respond(toBytes(SERVER_FIRST.replace("4096", "1000000")))), /^c=biws,r=.*,p=/);
+});

@@ -202,3 +202,19 @@ tap.test("maxConnections counts both protocols", async (t) => {
   t.match(await new RawClient(broker.port).open(), closes("ConnectionClose", 530, /limit of 2 connections/));
   t.match(await failure(connectTo(t, broker.url)), OVER_LIMIT);
 });
+
+tap.test("receivers add 64 KiB of annotations, and a message that is given more comes back without them", async (t) => {
+  const { connection } = await start(t);
+  const [sender, receiver] = [await connection.openSender("q"), await connection.openReceiver("q")];
+  // The section's descriptor, the map's head, the key and the value's head.
+  const framingBytes = 3 + 9 + 5 + 5;
+  async function comesBackWith(bytes) {
+    await sender.send({ body: bytes });
+    await (await receiver.receive()).modify({ messageAnnotations: { "x-a": "a".repeat(bytes - framingBytes) } });
+    const again = await receiver.receive();
+    await again.accept();
+    return [again.message.body, "x-a" in (again.message.messageAnnotations ?? {})];
+  }
+  t.strictSame(await comesBackWith(65_536), [65_536, true]);
+  t.strictSame(await comesBackWith(65_537), [65_537, false]);
+});
