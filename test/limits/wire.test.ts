@@ -161,7 +161,7 @@ for (const [kind, start] of Object.entries(SERVERS)) {
   });
 
   test("clients in their handshake keep nobody out, and the oldest makes way for the 1,001st", async (t) => {
-    const { url } = await start(t, { maxConnections: 2 });
+    const { url } = await start(t, { maxConnections: 2, handshakeTimeoutMs: 600_000 });
     const staying = await connectTo(t, url, { reconnect: false });
     const strangers = [];
     async function arrive() {
