@@ -3,7 +3,7 @@ import amqplib from "amqplib";
 import tap from "tap";
 import { startBroker } from "../broker/start.js";
 import { put } from "../broker/transactions/steps.js";
-import { watchdog } from "../support/scenario.js";
+import { acceptMany, watchdog } from "../support/scenario.js";
 import { GATEWAY, behindProxy, channelTo, expel, named, startMembers, storeIn } from "./members.js";
 import { startProxy } from "./store-proxy.js";
 import { startDatabase, until } from "./store-setup.js";
@@ -57,4 +57,20 @@ tap.test("a get whose queue goes out of reach fails with the reason, and is not 
   t.teardown(() => (clearInterval(hurry), delete performance.now));
   t.equal(await got, "failed");
   t.match(await closed, { code: 541, message: /queue "q" is out of reach/ });
+});
+
+tap.test("a read that the end of the lease cuts short is no error", async (t) => {
+  const { 0: first, store } = await startMembers(t, postgres, {});
+  await put(first, "q", [1]);
+  await first.close();
+  const proxy = await startProxy(t, postgres);
+  const errors = [];
+  const logger = { ...watchdog(t), error: (_details, message) => errors.push(message) };
+  const reading = proxy.strike("read_entries", "swallowed");
+  const broker = await startBroker(t, { ...named("a"), store: through(proxy, store), logger });
+  const receiver = await broker.openReceiver("q");
+  await reading;
+  await expel(store, "a");
+  t.strictSame(await acceptMany(receiver, 1), [1]);
+  t.strictSame(errors, []);
 });

@@ -40,6 +40,7 @@ export class Pager {
       .read({ ...range, maxCount: PAGE_ENTRIES, maxBytes: PAGE_BYTES })
       .then((loaded) => queue.deleted || this.#merge(page, loaded))
       .then(release, (err: unknown) => {
+        if (queue.deleted) return;
         if (!this.#context.stopping) log("error", { err, queue: queue.name }, "a queue's messages could not be read");
         timers.after(RETRY_MS, release);
       });

@@ -76,7 +76,8 @@ export class Schedule {
       if (this.#rangMeanwhile) this.#alarm.setBy(0);
     } catch (err) {
       const { log, stopping } = this.#context;
-      if (!stopping) log("warn", { err, queue: this.#queue.name }, "scheduled messages are late");
+      if (!stopping && !this.#queue.deleted)
+        log("warn", { err, queue: this.#queue.name }, "scheduled messages are late");
       this.#alarm.setBy(Date.now() + RETRY_MS);
     }
     this.#releasing = false;
