@@ -9,8 +9,11 @@ import { startRig } from "./rig.js";
 import { report, trace } from "./trace.js";
 
 export const SEED = Number(process.env.SEED ?? 1);
+/** A standby that was behind may bring back a queue that the tenant has deleted, and that nobody consumes. */
 const LEFTOVERS = `
-  select (select count(*) from linkwire.entries)::int as messages,
+  select
+    (select count(*) from linkwire.entries join linkwire.definitions using (queue)
+      where position('tenant' in name) = 0)::int as messages,
     (select count(*) from linkwire.records where part_of is not null)::int as parts`;
 const SHOWN_BREACHES = 10;
 
@@ -24,6 +27,7 @@ export class Trial {
     const load = await Load.start(t, rig, { intervalMs });
     const trial = Object.assign(new Trial(), { rig, load, leaseMs: leaseMs ?? DEFAULT_LEASE_MS });
     await trial.whole();
+    await until("a transaction has committed", () => load.transactions.some(({ told }) => told === "committed"));
     return trial;
   }
 
