@@ -11,7 +11,9 @@ const WIDTHS = { V: 0, t: 1, b: 1, B: 1, s: 2, u: 2, I: 4, i: 4, f: 4, D: 5, d: 
 const join = (...parts) => Buffer.concat(parts.map((part) => Buffer.from(part)));
 
 function sized(trial: Trial, width: number, content: Buffer | string): Buffer {
-  const bytes = Buffer.from(content).subarray(0, 256 ** width - 1);
+  let bytes = Buffer.from(content).subarray(0, 256 ** width - 1);
+  // Text that was cut inside a character would not be valid input. `write` leaves such a character out.
+  if (typeof content === "string") bytes = bytes.subarray(0, bytes.write(content));
   return join(unsigned(trial.strays() ? trial.pick(EDGES) : bytes.length, width), bytes);
 }
 
