@@ -9,7 +9,11 @@ export const brokers = { create: createBroker };
 
 /** A broker on a free port, which closes when its test ends. */
 export async function startBroker(t, options = {}) {
-  const broker = await brokers.create({ ...(!("listeners" in options) && { port: 0 }), logger: watchdog(t), ...options });
+  const broker = await brokers.create({
+    ...(!("listeners" in options) && { port: 0 }),
+    logger: watchdog(t),
+    ...options,
+  });
   t.teardown(() => broker.close({ timeoutMs: 0 }));
   return broker;
 }

@@ -91,7 +91,9 @@ export function recordOf<K extends Kind>(kind: K, host: string, definition: Defi
   return { kind, key: keyOf(host, definition), value };
 }
 
-export function definitionIn<K extends Kind>({ value }: Pick<StoredRecord, "value">): { host: string; definition: Definitions[K] } {
+export function definitionIn<K extends Kind>({
+  value,
+}: Pick<StoredRecord, "value">): { host: string; definition: Definitions[K] } {
   const { host, ...fields } = decode(value) as {
     host: string;
     arguments: Uint8Array;
