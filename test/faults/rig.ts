@@ -11,7 +11,7 @@ import { until } from "../endurance/ledger.js";
 import { startGate } from "./gate.js";
 import { HISTORY_SETTINGS, recordHistory } from "./history.js";
 import { ignore } from "./load/connections.js";
-import { trace } from "./trace.js";
+import { report, trace } from "./trace.js";
 
 const COMMAND = join(import.meta.dirname, "../../src/cli/main.js");
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
@@ -58,7 +58,7 @@ class Node {
     this.flags = ["--store", urlOf(...databaseGates), "--config", file, "--log-format", "json"];
   }
 
-  async start() {
+  async #launch() {
     const child = (this.process = new Child([process.execPath, COMMAND, "broker", ...this.flags]));
     const start = this.log.length;
     this.#isMeantToRun = true;
@@ -75,10 +75,12 @@ class Node {
   }
 
   /** As a supervisor does, since a start may give up on a database that stays away, or lose its first lease. */
-  async startAtLast() {
-    while (await this.start().then(ignore, (error) => error)) {
-      const [reason] = this.log.splice(-2);
-      if (!/Could not open the store|lost its place/.test(reason)) throw new Error(`${this.name}: ${reason}`);
+  async start() {
+    const { length } = this.log;
+    for (let error; (error = await this.#launch().then(ignore, (thrown) => thrown));) {
+      const reason = this.log.splice(length).at(-2);
+      if (!/Could not open the store|lost its place/.test(reason)) throw error;
+      report(`${this.name} is started again after ${reason}`);
     }
   }
 

@@ -12,7 +12,7 @@ const cut = (from, how) => (rig, node) => {
 
 const stop = (signal) => async (_rig, node) => {
   await node.stop(signal);
-  return () => node.startAtLast();
+  return () => node.start();
 };
 
 /** Each strikes, and gives what heals. */
