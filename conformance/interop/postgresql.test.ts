@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { connect } from "linkwire";
 import pg from "pg";
 import t from "tap";
-import { contentsOf } from "../../test/broker/transactions/steps.js";
+import { contentsOf, put } from "../../test/broker/transactions/steps.js";
 import { ROOT } from "../../tools/peers/cache.js";
 import { Child } from "../../tools/peers/child.js";
 import { startLinkwire } from "../../tools/peers/linkwire.js";
@@ -64,6 +64,8 @@ await withPeer(t, "A message and a row commit together, whatever is killed when"
       messages: await contentsOf(connection, "orders"),
       inDoubt: [...(await column("SELECT gid FROM pg_prepared_xacts")), ...(await connection.preparedTransactions())],
     };
+    // A removal is synced with the next durable message. Until then, the next kill would bring this order back.
+    await put(connection, "checked", [order]);
     const orders = certain ? [order] : [];
     const title = `the ${victim} killed after "${step}": ${certain ? "both" : "neither"}`;
     t.strictSame(found, { rows: orders, messages: orders, inDoubt: [] }, title);
