@@ -14,8 +14,6 @@ import type { Reading } from "./workers/meter.js";
 /** Each syncs before it confirms a durable message. RabbitMQ's queues are classic ones unless a row says otherwise. */
 export const BROKERS = {
   linkwire: () => startLinkwire(),
-  // Apart, so that whatever a request does to a process for good is not in both figures.
-  "linkwire-watched": () => startLinkwire(),
   "linkwire-postgres": () => startLinkwireCluster({}),
   "linkwire-cluster": () => startLinkwireCluster({}, { cluster: { ownsQueues: false } }),
   rabbitmq: () => startRabbitMq(),

@@ -6,7 +6,7 @@ import type { ContenderId } from "./contenders.js";
 import { growTo } from "./growth.js";
 import { measureCodec, measureLink, type Metric, type Rig } from "./measure.js";
 import { formatNumber } from "./table.js";
-import { whileWatched } from "./watching.js";
+import { measureAnew, whileWatched } from "./watching.js";
 import type { Scene } from "./workers/growth.js";
 import { type BrokerWorkload, HOST, type Workload } from "./workers/job.js";
 
@@ -140,13 +140,8 @@ export const ROWS: Readonly<Record<string, Row>> = {
     title: "100 B, transient, with the console open and a scrape every second",
     ...BROKERED,
     entries: [
-      {
-        contender: "linkwire",
-        broker: "linkwire-watched",
-        variant: "watched",
-        measure: (run) => whileWatched(run.broker!, () => measureBroker(run, TRANSIENT)),
-      },
-      ...through(["linkwire"], "linkwire", TRANSIENT, "unwatched"),
+      { contender: "linkwire", variant: "watched", measure: (run) => measureAnew(run, TRANSIENT, whileWatched) },
+      { contender: "linkwire", variant: "unwatched", measure: (run) => measureAnew(run, TRANSIENT, (_, go) => go()) },
     ],
   },
   durable: {

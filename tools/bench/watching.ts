@@ -1,5 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Broker } from "../peers/broker.js";
+import { startLinkwire } from "../peers/linkwire.js";
+import { measureBroker } from "./brokers.js";
+import type { Run, Sample } from "./measure.js";
+import type { BrokerWorkload } from "./workers/job.js";
 
 const COLUMNS = "columns=name,vhost,node,state,stall,messages_ready,messages_unacknowledged,consumers,message_stats";
 
@@ -10,6 +14,18 @@ const EVERY_SECOND = [
   `/api/queues?page=1&page_size=50&${COLUMNS}`,
   "/metrics/per-object",
 ];
+
+/**
+ * Measures on a new broker, after half a run of the same to warm it up. Two processes of one program can differ by more
+ * than watching costs, and for as long as they live, so no round may share one with another.
+ */
+export async function measureAnew(run: Run, workload: BrokerWorkload, around: typeof whileWatched): Promise<Sample> {
+  await using broker = await startLinkwire();
+  return await around(broker, async () => {
+    await measureBroker({ ...run, broker, durationMs: run.durationMs / 2 }, workload);
+    return measureBroker({ ...run, broker }, workload);
+  });
+}
 
 /** Looks at Linkwire's broker for as long as `measure` takes. */
 export async function whileWatched<T>(broker: Broker, measure: () => Promise<T>): Promise<T> {
