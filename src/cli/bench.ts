@@ -4,7 +4,7 @@ import type { Closable } from "../index.js";
 import { addAddressOptions, type AddressFlags, addressFrom } from "./address.js";
 import { BenchRun, type Load, STAMP_BYTES } from "./bench-run.js";
 import { type Context, GRACE_MS, positiveInteger, setAction, UsageError } from "./command.js";
-import { addClientOptions, type EndpointFlags, guaranteeOption, openEndpoint } from "./endpoint.js";
+import { addClientOptions, type EndpointFlags, guaranteeOption, openEndpoint, URL_FORM } from "./endpoint.js";
 import { Output } from "./output.js";
 import { formatTable } from "./table.js";
 
@@ -27,7 +27,7 @@ export function defineBench(program: Command): void {
     .command("bench")
     .summary("measure throughput and latency")
     .description("Send messages on one connection and receive them on another. Show their rate and latency.")
-    .argument("<url>", "amqp://, amqps://, ws:// or wss://, then [USER[:PASSWORD]@]HOST[:PORT]")
+    .argument("<url>", URL_FORM)
     .argument("[address]", "an empty queue that nobody else uses (default: a temporary one, which is not stored)")
     .addOption(new Option("--duration-ms <n>", duration).argParser(positiveInteger()).conflicts("count"))
     .option("--count <n>", "send this many messages instead", positiveInteger())

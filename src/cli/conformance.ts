@@ -5,8 +5,8 @@ import type { Report, Result, RunOptions } from "../../conformance/index.js";
 import { AmqpError, messageOf } from "../errors/amqp-error.js";
 import { parseUrl } from "../transport/url.js";
 import { type Context, EXIT, positiveInteger, readFile, setAction, UsageError } from "./command.js";
-import { collect, passwordOf, tlsFiles, type TlsFlags } from "./endpoint.js";
-import { isClosedPipe, Output } from "./output.js";
+import { collect, passwordOf, tlsFiles, type TlsFlags, URL_FORM } from "./endpoint.js";
+import { print } from "./output.js";
 
 const FORMAT_NAMES = ["text", "json", "junit", "tap", "html"] as const;
 
@@ -53,7 +53,7 @@ export function defineConformance(program: Command): void {
     .command("conformance")
     .summary("test any AMQP 1.0 server or client against the standard")
     .description("Test any AMQP 1.0 server against the standard or, with --listen, any client.")
-    .argument("[url]", "amqp://, amqps://, ws:// or wss://, then user:password@host:port")
+    .argument("[url]", URL_FORM)
     .argument("[command...]", "with --listen, after --: the client to start for each case")
     .addOption(
       forServers(
@@ -176,10 +176,4 @@ function showProgress({ id, status }: Result, done: number, total: number, log: 
   const line =
     status === "failed" ? `${progress}\n` : done < total ? progress.slice(0, process.stderr.columns - 1) : "";
   process.stderr.write(`\r\x1b[K${line}`);
-}
-
-async function print(lines: readonly string[]): Promise<void> {
-  await new Output().writeLines(lines).catch((error: unknown) => {
-    if (!isClosedPipe(error)) throw error;
-  });
 }

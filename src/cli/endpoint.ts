@@ -23,6 +23,8 @@ export interface EndpointFlags extends TlsFlags {
   readonly allowHost?: string[];
 }
 
+export const URL_FORM = "amqp://, amqps://, ws:// or wss://, then [USER[:PASSWORD]@]HOST[:PORT]";
+
 const GUARANTEES: readonly Guarantee[] = ["at-most-once", "at-least-once", "exactly-once"];
 
 const ENVIRONMENT = `

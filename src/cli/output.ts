@@ -24,6 +24,13 @@ export class Output {
   }
 }
 
+/** For a result that needs no reader: one that leaves early, as `head` does, is no failure. */
+export async function print(lines: readonly string[]): Promise<void> {
+  await new Output().writeLines(lines).catch((error: unknown) => {
+    if (!isClosedPipe(error)) throw error;
+  });
+}
+
 export function isClosedPipe(error: unknown): boolean {
   return ["EPIPE", "ECONNRESET"].includes((error as NodeJS.ErrnoException).code ?? "");
 }

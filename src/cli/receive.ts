@@ -4,7 +4,7 @@ import { type Address, AmqpError, type Delivery, type Receiver } from "../index.
 import { addAddressOptions, type AddressFlags, addressFrom } from "./address.js";
 import { formatBody } from "./body-line.js";
 import { type Context, GRACE_MS, positiveInteger, setAction, unlessAborted } from "./command.js";
-import { addEndpointOptions, type EndpointFlags, openEndpoint } from "./endpoint.js";
+import { addEndpointOptions, type EndpointFlags, openEndpoint, URL_FORM } from "./endpoint.js";
 import { formatMessage } from "./json-write.js";
 import { isClosedPipe, Output } from "./output.js";
 
@@ -29,7 +29,7 @@ export function defineReceive(program: Command): void {
     .command("receive")
     .summary("write messages to standard output, one on each line")
     .description("Receive messages. Each is accepted only after its line is written, and the rest are released.")
-    .argument("<url>", "amqp://, amqps://, ws:// or wss://, then [USER[:PASSWORD]@]HOST[:PORT]")
+    .argument("<url>", URL_FORM)
     .argument("<address>", "where the messages come from")
     .option("--json", "write whole messages with every AMQP type kept, not just bodies")
     .addOption(

@@ -4,7 +4,7 @@ import { messageOf } from "../errors/amqp-error.js";
 import { addAddressOptions, type AddressFlags, addressFrom } from "./address.js";
 import { formatBody } from "./body-line.js";
 import { type Context, GRACE_MS, positiveInteger, setAction } from "./command.js";
-import { addClientOptions, type EndpointFlags, openEndpoint } from "./endpoint.js";
+import { addClientOptions, type EndpointFlags, openEndpoint, URL_FORM } from "./endpoint.js";
 import { parseMessage } from "./json-read.js";
 import { formatMessage } from "./json-write.js";
 import { readLines } from "./lines.js";
@@ -25,7 +25,7 @@ export function defineRequest(program: Command): void {
     .command("request")
     .summary("send a request, and write its reply")
     .description("Send requests one at a time, and write each reply on a line. It stops at the first that fails.")
-    .argument("<url>", "amqp://, amqps://, ws:// or wss://, then [USER[:PASSWORD]@]HOST[:PORT]")
+    .argument("<url>", URL_FORM)
     .argument("<address>", "where the responder is")
     .argument("[body]", "the request; without it, each line of standard input is one")
     .option("--json", "requests and replies are whole messages, as for send and receive")

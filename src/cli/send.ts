@@ -3,7 +3,7 @@ import type { Command } from "commander";
 import { type Address, AmqpError, type MessageInit, type Outcome, type Sender, type Transfer } from "../index.js";
 import { addAddressOptions, type AddressFlags, addressFrom } from "./address.js";
 import { type Context, GRACE_MS, positiveInteger, setAction, unlessAborted } from "./command.js";
-import { addEndpointOptions, type EndpointFlags, openEndpoint } from "./endpoint.js";
+import { addEndpointOptions, type EndpointFlags, openEndpoint, URL_FORM } from "./endpoint.js";
 import { parseMessage } from "./json-read.js";
 import { readLines } from "./lines.js";
 import { Tally } from "./tally.js";
@@ -24,7 +24,7 @@ export function defineSend(program: Command): void {
     .command("send")
     .summary("send arguments, or lines of standard input, as messages")
     .description("Send messages. It succeeds only if all were accepted, and otherwise names the first that was not.")
-    .argument("<url>", "amqp://, amqps://, ws:// or wss://, then [USER[:PASSWORD]@]HOST[:PORT]")
+    .argument("<url>", URL_FORM)
     .argument("<address>", "where the messages go")
     .argument("[body...]", "a message each; with none, each line of standard input is one")
     .option("--json", "each body or line is a whole message, as receive --json writes it")

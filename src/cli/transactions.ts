@@ -2,8 +2,9 @@ import type { Command } from "commander";
 import type { Connection, PreparedTransaction } from "../index.js";
 import { GLOBAL_ID_FORM, isGlobalId } from "../message/two-phase.js";
 import { type Context, GRACE_MS, UsageError, setAction } from "./command.js";
-import { type EndpointFlags, addClientOptions, openEndpoint } from "./endpoint.js";
-import { Output, isClosedPipe } from "./output.js";
+import { type EndpointFlags, URL_FORM, addClientOptions, openEndpoint } from "./endpoint.js";
+import { print } from "./output.js";
+import { formatTable } from "./table.js";
 import { escapeUnprintable } from "./text.js";
 
 interface TransactionsFlags extends EndpointFlags {
@@ -26,7 +27,7 @@ export function defineTransactions(program: Command): void {
       .command(name)
       .description(description)
       .addHelpText("after", EXAMPLES)
-      .argument("<url>", "amqp://, amqps://, ws:// or wss://, then [USER[:PASSWORD]@]HOST[:PORT][/VIRTUAL-HOST]");
+      .argument("<url>", `${URL_FORM}[/VIRTUAL-HOST]`);
 
   const list = define("list", "show the prepared transactions that you may resolve, oldest first");
   addClientOptions(list.option("--json", "an object on each line, in place of a table"));
@@ -35,9 +36,7 @@ export function defineTransactions(program: Command): void {
       const prepared = await connection.preparedTransactions({ signal: context.signal });
       if (prepared.length === 0) return context.log.info("no transaction that you may resolve is prepared");
       const lines = list.opts<TransactionsFlags>().json ? prepared.map(toJson) : toTable(prepared);
-      await new Output().writeLines(lines).catch((error: unknown) => {
-        if (!isClosedPipe(error)) throw error;
-      });
+      await print(lines);
     }),
   );
 
@@ -75,12 +74,8 @@ function toJson(transaction: PreparedTransaction): string {
 
 /** The id comes last, because it may be long and have spaces. */
 function toTable(prepared: readonly PreparedTransaction[]): string[] {
-  const rows = [
+  return formatTable(
     ["PREPARED", "SENT", "TAKEN", "USER", "GLOBAL ID"],
-    ...prepared.map(({ preparedAt, sentCount, takenCount, user = "-", globalId }) =>
-      [preparedAt.toISOString(), String(sentCount), String(takenCount), user, globalId].map(escapeUnprintable),
-    ),
-  ];
-  const widths = [0, 1, 2, 3].map((column) => rows.reduce((most, row) => Math.max(most, row[column]!.length), 0));
-  return rows.map((row) => row.map((cell, column) => cell.padEnd(widths[column] ?? 0)).join("  "));
+    prepared.map((each) => [each.preparedAt.toISOString(), each.sentCount, each.takenCount, each.user, each.globalId]),
+  );
 }

@@ -103,6 +103,10 @@ export function formatUrl(endpoint: Endpoint): string {
 }
 
 /** Where a client on this machine finds a listener, which may be bound to every address. */
+export function localHost(boundHost: string): string {
+  return boundHost === "0.0.0.0" ? "127.0.0.1" : boundHost === "::" ? "::1" : boundHost;
+}
+
 export function localUrl(endpoint: Endpoint): string {
-  return formatUrl({ ...endpoint, host: { "0.0.0.0": "127.0.0.1", "::": "::1" }[endpoint.host] ?? endpoint.host });
+  return formatUrl({ ...endpoint, host: localHost(endpoint.host) });
 }

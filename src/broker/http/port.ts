@@ -6,7 +6,7 @@ import { AmqpError, messageOf } from "../../errors/amqp-error.js";
 import type { Hosts } from "../../nodes/host/hosts.js";
 import { loadKeyMaterial } from "../../transport/key-material.js";
 import { OriginPolicy, isLoopback } from "../../transport/origin-policy.js";
-import { formatAddress } from "../../transport/url.js";
+import { formatAddress, localHost } from "../../transport/url.js";
 import type { Connections } from "../access/connections.js";
 import type { Users } from "../access/users.js";
 import type { Cluster } from "../cluster/cluster.js";
@@ -65,9 +65,8 @@ export class HttpPort {
       throw new AmqpError("listen-failed", `Cannot listen for HTTP on ${reason}.`, { retryable: inUse, cause });
     }
     server.on("error", (err) => options.logger?.warn({ err }, "an HTTP connection was not accepted"));
-    const local = { "0.0.0.0": "127.0.0.1", "::": "::1" }[host] ?? host;
     this.#server = server;
-    this.url = `${tls ? "https" : "http"}://${formatAddress({ host: local, port: (server.address() as AddressInfo).port })}`;
+    this.url = `${tls ? "https" : "http"}://${formatAddress({ host: localHost(host), port: (server.address() as AddressInfo).port })}`;
   }
 
   /** The broker takes clients. */

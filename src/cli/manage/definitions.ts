@@ -2,8 +2,10 @@ import { createReadStream } from "node:fs";
 import { addAbortSignal } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import type { Command } from "commander";
+import { print } from "../output.js";
+import { escapeUnprintable } from "../text.js";
 import { path, type Row } from "./api.js";
-import { asJson, inVhost, print, show, Verbs } from "./verb.js";
+import { asJson, inVhost, show, Verbs } from "./verb.js";
 
 interface Imported {
   readonly imported?: Readonly<Record<string, number>>;
@@ -33,7 +35,7 @@ export function defineDefinitions(program: Command): void {
     "write queues, exchanges, bindings, policies and users, with their password hashes",
     "export > definitions.json",
     [inVhost("all")],
-    async ({ api, flags }) => print(indented(await api.text("GET", pathOf(flags)))),
+    async ({ api, flags }) => print(indented(await api.text("GET", pathOf(flags))).map(escapeUnprintable)),
   );
   verbs.add(
     "import <file>",

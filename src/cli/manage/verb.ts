@@ -1,7 +1,7 @@
 // What the commands that manage a broker share.
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { type Context, positiveInteger, readFile, setAction } from "../command.js";
-import { isClosedPipe, Output } from "../output.js";
+import { print } from "../output.js";
 import { formatTable } from "../table.js";
 import { escapeUnprintable } from "../text.js";
 import { Api, type ApiFlags, path, type Row } from "./api.js";
@@ -106,15 +106,9 @@ export function withArguments(): Option {
 }
 
 export function show(rows: readonly Row[], columns: Columns, { json }: { readonly json?: boolean }): Promise<void> {
-  if (json) return print(rows.map((row) => JSON.stringify(row)));
+  if (json) return print(rows.map((row) => escapeUnprintable(JSON.stringify(row))));
   const cells = rows.map((row) =>
     Object.values(columns).map((field) => (typeof field === "string" ? row[field] : field(row))),
   );
   return print(formatTable(Object.keys(columns), cells));
-}
-
-export async function print(lines: readonly string[]): Promise<void> {
-  await new Output().writeLines(lines.map(escapeUnprintable)).catch((error: unknown) => {
-    if (!isClosedPipe(error)) throw error;
-  });
 }

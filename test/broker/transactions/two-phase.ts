@@ -231,8 +231,8 @@ export function testTwoPhaseTransactions(t) {
     const [table, json] = await Promise.all([command("list"), command("list", "--json")]);
     t.strictSame(table.stdout.replace(/^20\S+Z/gm, (time) => "t".repeat(time.length)).split("\n"), [
       "PREPARED                  SENT  TAKEN  USER  GLOBAL ID",
-      "tttttttttttttttttttttttt  1     1      -     first one",
-      "tttttttttttttttttttttttt  1     1      -     \\u001b[2J",
+      "tttttttttttttttttttttttt     1      1  -     first one",
+      "tttttttttttttttttttttttt     1      1  -     \\u001b[2J",
       "",
     ]);
     t.match(json.stdout.trimEnd().split("\n").map(JSON.parse), [
