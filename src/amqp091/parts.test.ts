@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { createRequire } from "node:module";
 import fc from "fast-check";
 import t from "tap";
+import { leaveRoom } from "../../test/fuzz/slab-edge.js";
 import { decimal128, decimal64 } from "../codec/decimal.js";
 import { array, byte, char, described, float, long, short, symbol, timestamp, ulong, uuid } from "../codec.js";
 import { Scheduler } from "../link/scheduler.js";
@@ -90,6 +91,27 @@ t.test("a table of amqplib's is encoded again byte for byte", async () => {
     return bytes.equals(encodeTable(decodeTable(bytes)));
   });
   fc.assert(property, RUNS);
+});
+
+t.test("a number is written whole wherever a slab ends", async (t) => {
+  const numbers = [
+    [byte(-7), "62 f9"],
+    [short(-300), "73 fed4"],
+    [70_000, "49 00011170"],
+    [float(1.5), "66 3fc00000"],
+    [0.25, "64 3fd0000000000000"],
+    [decimal64("1.25"), "44 02 0000007d"],
+  ];
+  // An array, since a name makes room for the value behind it.
+  const items = Array(20).fill(numbers).flat();
+  const encoded = hex(items.map(([, bytes]) => bytes).join(""));
+  const expected = Buffer.concat([hex("01 61 41"), hex(encoded.length.toString(16).padStart(8, "0")), encoded]);
+  const wrong = [];
+  for (let room = 0; room < expected.length; room++) {
+    leaveRoom(room);
+    if (!expected.equals(encodeTable({ a: items.map(([value]) => value) }))) wrong.push(room);
+  }
+  t.strictSame(wrong, []);
 });
 
 t.test("both 64-bit letters are signed, and s is a 16-bit integer", async (t) => {

@@ -1,6 +1,7 @@
 // The process that runs trials for supervisor.ts. Whatever is thrown, here or in a callback, ends it with that error.
 import { openSync, writeSync } from "node:fs";
 import { setImmediate as turn } from "node:timers/promises";
+import { leaveRoom } from "./slab-edge.js";
 import type { Plan, Summary } from "./supervisor.js";
 import { TARGETS } from "./targets.js";
 import { Trial } from "./trial.js";
@@ -23,6 +24,8 @@ const deadline = performance.now() + minutes * 60_000;
 for (let number = first; summary.trials < trials && performance.now() < deadline; number++, summary.trials++) {
   writeSync(progress, String(number), 0);
   const trial = new Trial(seed, number, shows);
+  // Where a slab ends is part of the trial: it comes often, and a replay meets it in the same place.
+  leaveRoom(number % 701);
   await run(trial);
   trial.checkAllocation();
   summary.inputs += trial.inputs;

@@ -35,7 +35,8 @@ export function readFixed<T>(reader: Reader, layout: Layout<T>): T {
 }
 
 export function writeFixed<T>(writer: Writer, layout: Layout<T>, value: T): void {
-  writer.position += layout.encode(value, asBuffer(writer.reserve(layout.span)), writer.position);
+  const at = writer.claim(layout.span);
+  layout.encode(value, asBuffer(writer.bytes), at);
 }
 
 export function readShortString(reader: Reader): string {
