@@ -14,7 +14,8 @@ export interface Value extends Encoded {
 
 export class Malformed extends Error {}
 
-const MAX_DEPTH = 100;
+/** Counted from the frame, so it is well above the 100 that Linkwire allows within one field, and may echo. */
+const MAX_DEPTH = 200;
 const MAX_ITEMS = 1_000_000;
 
 type ReadScalar = (bytes: Buffer) => Value["scalar"];
