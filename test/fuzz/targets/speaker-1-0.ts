@@ -1,4 +1,5 @@
 import { notEqual, ok } from "node:assert";
+import { lookUp } from "../../../conformance/peer/decode.js";
 import { SASL_FRAME, SASL_ID, encodeFrame, protocolHeader, readFrame } from "../../../conformance/peer/frames.js";
 import { fieldsOf } from "../../../conformance/peer/messages.js";
 import { RECEIVER, SENDER } from "../../../conformance/peer/schema.js";
@@ -196,11 +197,13 @@ export class Speaker10 implements Speaker {
       const answered = links.find(
         ({ name, role, theirs }) => name === frame.name && role !== frame.role && theirs === undefined,
       );
-      if (answered) answered.theirs = frame.handle;
+      // A listener has no management node. There the address is like any other, and passes damaged messages on.
+      const isPaired = lookUp(frame.properties, "paired")?.scalar === true;
+      if (answered) Object.assign(answered, { theirs: frame.handle, isPaired });
     } else if (frame.kind === "transfer") {
       session.nextIncomingId = (session.nextIncomingId + 1) >>> 0;
       if (frame.deliveryId !== undefined && !frame.settled) session.unsettled.push(frame.deliveryId);
-      if (link?.kind === "management" && frame.deliveryId !== undefined && !frame.more) {
+      if (link?.isPaired && frame.deliveryId !== undefined && !frame.more) {
         const { subject } = fieldsOf(frame.payload, "properties");
         this.#trial.reached.add(`1.0 management ${subject}`);
         notEqual(subject, "500", `The management node failed: ${frame.payload}`);
