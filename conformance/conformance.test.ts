@@ -30,7 +30,7 @@ tap.test("the peer's reader refuses what is malformed, in bounded time", async (
     ["c0 03 01 40 40", /size and count/],
     ["c1 02 01 40", /no value/],
     ["a1 01 ff", /UTF-8/],
-    ["00".repeat(200), /nested/],
+    ["00".repeat(1000), /nested/],
     ["f0 00000005 ffffffff 40", /more than 1000000/],
   ]) {
     t.throws(() => decode(hex(bytes)), complaint);
